@@ -275,6 +275,7 @@ end)
 
 describe("cudev as a guest of CUDA", function()
   local it = has_kernels and it or pending
+  local FAILED_LAUNCH = "local m = cudev.manager(0); print(select(3, m:zeros(4)), (select(3, m:scratch(1 << 20))))"
 
   it("makes a context on the GPU that it works on and on no other, and gives it back", function()
     local driver = fake.driver(4):cuda({ 0, 1, 2, 3 })
@@ -297,6 +298,20 @@ describe("cudev as a guest of CUDA", function()
       assert.equal(1, result.status)
       assert.matches("sum gave 0.0, not %d+", result.stderr)
     end
+  end)
+
+  -- cuda.h says of each that the process must start again, or that the error cannot be corrected.
+  for _, result in ipairs({ 214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911 }) do
+    it(("takes error %d for a fault, which lasts"):format(result), function()
+      local output = fake.driver(1):cuda({ 0 }):set(nil, "cuLaunchKernel", result):lua(FAILED_LAUNCH).stdout
+      assert.equal("DEVICE_FAULT\tDEVICE_FAULT\n", output)
+    end)
+  end
+
+  it("goes on after a launch that is only refused", function()
+    local OUT_OF_RESOURCES = 701
+    local output = fake.driver(1):cuda({ 0 }):set(nil, "cuLaunchKernel", OUT_OF_RESOURCES):lua(FAILED_LAUNCH).stdout
+    assert.equal("UNSUPPORTED\tnil\n", output)
   end)
 
   it("names both versions when the driver or the GPU is too old for the kernels, and still chooses", function()
