@@ -129,33 +129,33 @@ void cudev_heap_put_back(cudev_manager *manager, cudev_block *block)
 
 void cudev_heap_note_collection(cudev_manager *manager)
 {
-    pthread_mutex_lock(&manager->lock);
+    cudev_manager_lock(manager);
     manager->live_after_collection = manager->blocks.live;
-    pthread_mutex_unlock(&manager->lock);
+    cudev_manager_unlock(manager);
 }
 
 size_t cudev_heap_trim(cudev_manager *manager)
 {
-    pthread_mutex_lock(&manager->lock);
+    cudev_manager_lock(manager);
     size_t bytes = cudev_heap_purge(manager);
-    pthread_mutex_unlock(&manager->lock);
+    cudev_manager_unlock(manager);
     return bytes;
 }
 
 void cudev_heap_set_limit(cudev_manager *manager, size_t limit)
 {
-    pthread_mutex_lock(&manager->lock);
+    cudev_manager_lock(manager);
     manager->limit = limit;
     if (held(manager) > limit)
         cudev_heap_purge(manager);
-    pthread_mutex_unlock(&manager->lock);
+    cudev_manager_unlock(manager);
 }
 
 cudev_usage cudev_heap_usage(cudev_manager *manager)
 {
-    pthread_mutex_lock(&manager->lock);
+    cudev_manager_lock(manager);
     cudev_usage usage = {manager->blocks.live, manager->blocks.cached, manager->peak, manager->limit,
                          manager->driver_allocations};
-    pthread_mutex_unlock(&manager->lock);
+    cudev_manager_unlock(manager);
     return usage;
 }

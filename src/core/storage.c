@@ -27,7 +27,7 @@ static cudev_status enrol_and_unlock(cudev_storage *storage, cudev_status status
     } else {
         free(storage);
     }
-    pthread_mutex_unlock(&manager->lock);
+    cudev_manager_unlock(manager);
     return status;
 }
 
@@ -36,7 +36,7 @@ cudev_status cudev_storage_new(cudev_manager *manager, size_t bytes, cudev_lifet
 {
     cudev_storage *storage;
     CUDEV_TRY(make_record(manager, CUDEV_POOLED, &storage, err));
-    pthread_mutex_lock(&manager->lock);
+    cudev_manager_lock(manager);
     cudev_status status = cudev_heap_take(manager, bytes, lifetime, &storage->block, err);
     if (status == CUDEV_OK)
         storage->memory = storage->block->start;
@@ -52,7 +52,7 @@ cudev_status cudev_storage_pin(cudev_manager *manager, size_t bytes, cudev_stora
         status = manager->ops->alloc(manager->context, bytes, true, &storage->memory, err);
         cudev_manager_leave(manager);
     }
-    pthread_mutex_lock(&manager->lock);
+    cudev_manager_lock(manager);
     return enrol_and_unlock(storage, status, out);
 }
 
@@ -69,15 +69,17 @@ cudev_status cudev_storage_borrow(cudev_manager *manager, void *memory, size_t b
             status = manager->ops->check_pointer(manager->context, memory, bytes, err);
         cudev_manager_leave(manager);
     }
-    pthread_mutex_lock(&manager->lock);
+    cudev_manager_lock(manager);
     return enrol_and_unlock(storage, status, out);
 }
 
 void cudev_storage_hold(cudev_storage *storage, cudev_holder holder)
 {
-    pthread_mutex_lock(&storage->manager->lock);
+    if (holder == CUDEV_BY_EXPORT && !storage->manager->has_exported)
+        storage->manager->has_exported = true; /* written once, before any other thread can read it */
+    cudev_manager_lock(storage->manager);
     ++*(holder == CUDEV_BY_ARRAY ? &storage->arrays : &storage->exports);
-    pthread_mutex_unlock(&storage->manager->lock);
+    cudev_manager_unlock(storage->manager);
 }
 
 static void vacate(cudev_storage *storage)
@@ -110,7 +112,7 @@ static void settle_and_unlock(cudev_manager *manager)
         }
     }
     bool last = manager->holders == 0;
-    pthread_mutex_unlock(&manager->lock);
+    cudev_manager_unlock(manager);
     if (last) {
         free(manager->spare);
         free(manager);
@@ -135,7 +137,7 @@ void cudev_storage_drop(cudev_storage *storage, cudev_holder holder, bool revoke
     if (holder == CUDEV_BY_EXPORT)
         wait_for_importer(manager);
 
-    pthread_mutex_lock(&manager->lock);
+    cudev_manager_lock(manager);
     --*(holder == CUDEV_BY_ARRAY ? &storage->arrays : &storage->exports);
     if (!storage->revoked && (revoke || storage->arrays == 0)) {
         storage->revoked = true;
@@ -162,13 +164,13 @@ void cudev_storage_drop(cudev_storage *storage, cudev_holder holder, bool revoke
 
 void cudev_storage_evict_all(cudev_manager *manager)
 {
-    pthread_mutex_lock(&manager->lock);
+    cudev_manager_lock(manager);
     manager->closed = true;
     for (cudev_storage *storage; (storage = LIST_FIRST(&manager->storages));) {
         storage->arrays++;
-        pthread_mutex_unlock(&manager->lock);
+        cudev_manager_unlock(manager);
         cudev_storage_drop(storage, CUDEV_BY_ARRAY, true);
-        pthread_mutex_lock(&manager->lock);
+        cudev_manager_lock(manager);
     }
     manager->holders--;
     settle_and_unlock(manager);

@@ -3,10 +3,11 @@
 
 #include "lua/binding.h"
 
+/* No name in the list is empty. Two letters tell the types apart, and save scratch a call. */
 static int find_name(const char *name, const char *const *names)
 {
     for (int i = 0; names[i]; i++)
-        if (*name == *names[i] && !strcmp(name, names[i]))
+        if (name[0] == names[i][0] && name[1] == names[i][1] && !strcmp(name, names[i]))
             return i;
     return -1;
 }
