@@ -100,13 +100,19 @@ template <class R> __device__ void merge_down(const Work &work, R &state, int wi
     }
 }
 
+// Those of this block's row or tile: `width` letters for each split.
+template <class R> __device__ Letter<R> *letters_of(const cudev_launch &launch, int width)
+{
+    return static_cast<Letter<R> *>(launch.partials) + blockIdx.x * gridDim.y * width;
+}
+
 // Every split's first `width` threads post their states. The split that is launched last gets true, and all
 // of them dealt out among its threads, to be merged as before. It waits only for blocks that started before
 // it.
 template <class R> __device__ bool collect_splits(const cudev_launch &launch, R &state, int width)
 {
     constexpr int BATCH = sizeof(R) <= 16 ? 4 : 1; // letters that a thread reads at once
-    auto *letters = static_cast<Letter<R> *>(launch.partials) + blockIdx.x * gridDim.y * width;
+    Letter<R> *letters = letters_of<R>(launch, width);
     if (threadIdx.x < width)
         letters[blockIdx.y * width + threadIdx.x].post(state, launch.sequence);
     if (blockIdx.y != gridDim.y - 1)
@@ -179,6 +185,8 @@ template <class E, class R> __device__ void reduce_rows(const cudev_launch &laun
     Line<E> row{static_cast<const typename E::Stored *>(work.x) + index * work.cols, 1,
                 exists ? work.cols : 0};
 
+    if (gridDim.y > 1 && threadIdx.x == WARP)
+        letters_of<R>(launch, 1)[blockIdx.y].prefetch();
     R state =
         read_row<E, R>(work, row, blockIdx.y * team + member, gridDim.y * team, min(launch.team_log2, 5));
     merge_team(work, state, team);
