@@ -39,7 +39,7 @@ all: module $(BUILD)/libcudev.a
 
 module: $(BUILD)/cudev/core.so $(BUILD)/relaunch.so
 
-$(BUILD)/kernels/%.fatbin: $(wildcard kernels/*.cu kernels/*.cuh kernels/*.h src/base/*.h) $(BUILD)/config.mk
+$(BUILD)/kernels/%.fatbin: $(wildcard kernels/*.cu kernels/*.cuh kernels/*/*.cuh kernels/*.h src/base/*.h) $(BUILD)/config.mk
 	@mkdir -p $(@D) && echo 'NVCC $@'
 	@$(TOOLKIT_NVCC) -std=c++17 -O3 -I. -Isrc $(if $(WERROR),-Werror all-warnings) $(NVCCFLAGS) $(GENCODE) \
 	    -DELEMENT_TYPE=$* -fatbin kernels/kernels.cu -o $@

@@ -2,6 +2,13 @@
 // on.
 #include "base/random.h"
 #include "kernels/reduce.cuh"
+#include "kernels/reducers/dot.cuh"
+#include "kernels/reducers/extreme.cuh"
+#include "kernels/reducers/moments.cuh"
+#include "kernels/reducers/nonzero.cuh"
+#include "kernels/reducers/norms.cuh"
+#include "kernels/reducers/stats.cuh"
+#include "kernels/reducers/sum.cuh"
 
 using Type = ELEMENT_TYPE;
 using Stored = Type::Stored;

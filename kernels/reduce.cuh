@@ -5,7 +5,7 @@
 
 #include "kernels/kernels.h"
 #include "kernels/letter.cuh"
-#include "kernels/reducers.cuh"
+#include "kernels/reducers/extreme.cuh"
 
 constexpr int THREADS = CUDEV_BLOCK_THREADS, WARP = 32;
 

@@ -50,7 +50,7 @@ local FLAGS = {
 
 describe("the public surface", function()
   it("has every function and method, each with help", function()
-    local help = require("cudev.repl.help").text
+    local help = require("cudev.cli.repl.help").text
     assert.same(sorted(MODULE), tables.keys(cudev))
     for name, member in pairs(cudev) do
       assert.matches("^cudev%.", help(name == "pci" and member.parse or "cudev." .. name))

@@ -27,7 +27,7 @@ function cpus.sockets(root)
   return found[1]
     and tables.map(
       found,
-      function(socket) return { cpus = ranges.format(socket.cpus), cores = #tables.keys(socket.cores) } end
+      function(socket) return { cpus = ranges.format(socket.cpus), cores = tables.count_keys(socket.cores) } end
     )
 end
 

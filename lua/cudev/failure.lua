@@ -30,6 +30,14 @@ function failure.is(value, code) return getmetatable(value) == Failure and (not 
 ---@return boolean
 function failure.is_interrupt(value) return type(value) == "string" and value:find("interrupted!$") ~= nil end
 
+---Raises again an error that was caught but is not the called code's own: Ctrl-C, or Lua running out of memory.
+---@param value any
+function failure.pass_on_fatal(value)
+  if failure.is_interrupt(value) or value == "not enough memory" then
+    error(value, 0)
+  end
+end
+
 ---Like assert, for the `nil, message, CODE` of a function written in C.
 ---@generic T
 ---@param value T?
@@ -56,9 +64,8 @@ function failure.blame(what, code, ...)
   local ok, result, second = pcall(code, ...)
   if ok then
     return result, second
-  elseif failure.is_interrupt(result) or result == "not enough memory" then
-    error(result, 0)
   end
+  failure.pass_on_fatal(result)
   failure.raise("BAD_INPUT", "%s failed: %s", what, tostring(result))
 end
 

@@ -1,6 +1,7 @@
 -- The fence: which GPUs an inherited CUDA_VISIBLE_DEVICES, or Slurm's grant, lets this process use.
 
 local core = require("cudev.core")
+local failure = require("cudev.failure")
 local gpus = require("cudev.gpus")
 local tables = require("cudev.tables")
 
@@ -20,7 +21,7 @@ end
 ---@return boolean
 local function has_mixed_models(snapshot)
   local working = tables.filter(snapshot.gpus, function(gpu) return not gpu.error end)
-  return #tables.keys(tables.set(tables.pluck(working, "name"))) > 1
+  return tables.count_keys(tables.set(tables.pluck(working, "name"))) > 1
 end
 
 ---@param snapshot cudev.Snapshot
@@ -63,7 +64,7 @@ end
 local function ask_cuda(timeout)
   local count, message, code = core.start_devices(timeout)
   local uuids = {}
-  for ordinal = 0, (code == "NO_DEVICE" and 0 or require("cudev.failure").check(count, message, code)) - 1 do
+  for ordinal = 0, (code == "NO_DEVICE" and 0 or failure.check(count, message, code)) - 1 do
     uuids[ordinal + 1] = assert(core.device(ordinal)):uuid()
   end
   return uuids
@@ -113,8 +114,7 @@ function fence.inside(limits, parts)
   local named, inside = {}, {}
   for _, gpu in ipairs(parts) do
     for _, uuid in ipairs({ gpu.parent or gpu.uuid, gpu.parent and gpu.uuid }) do
-      named[uuid] = named[uuid] or {}
-      table.insert(named[uuid], gpu)
+      table.insert(tables.group(named, uuid), gpu)
     end
   end
   local taken = {}

@@ -1,7 +1,9 @@
 -- Questions about a snapshot's GPUs that picks, replay and the commands all ask.
 
 local core = require("cudev.core")
+local failure = require("cudev.failure")
 local tables = require("cudev.tables")
+local units = require("cudev.units")
 
 local gpus = {}
 
@@ -35,6 +37,13 @@ function gpus.with_slices(snapshot)
     end
   end
   return parts
+end
+
+---@param snapshot cudev.Snapshot
+function gpus.expect_any(snapshot)
+  if #snapshot.gpus == 0 then
+    failure.raise("NO_DEVICE", "no GPU was found")
+  end
 end
 
 ---@param gpu cudev.Gpu
@@ -88,7 +97,7 @@ function gpus.occupant(gpu)
   end
   local used = gpus.memory_used(gpu) or 0
   if #(gpu.processes or {}) == 0 and used >= 1 << 30 then
-    return require("cudev.units").format_size(used) .. " in use by processes that are hidden"
+    return units.format_size(used) .. " in use by processes that are hidden"
   end
 end
 

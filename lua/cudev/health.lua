@@ -2,8 +2,9 @@
 
 local contexts = require("cudev.contexts")
 local core = require("cudev.core")
-local filters = require("cudev.pick.filters")
+local failure = require("cudev.failure")
 local gpus = require("cudev.gpus")
+local holders = require("cudev.lease.holders")
 local trials = require("cudev.trials")
 
 local health = {}
@@ -82,7 +83,7 @@ function health.examine(gpu, is_inside, force, timeout)
   local problems = gpu.slice and {} or from_readings(gpu)
   local report =
     { index = gpu.index, slice = gpu.slice, uuid = gpu.uuid, name = gpu.name, problems = problems, notes = {} }
-  local busy = gpu.leases[1] and "leased to " .. filters.describe(gpu.leases[1]) or gpus.occupant(gpu)
+  local busy = gpu.leases[1] and "leased to " .. holders.describe(gpu.leases[1]) or gpus.occupant(gpu)
   local obstacle = not is_inside and "outside CUDA_VISIBLE_DEVICES"
     or gpu.compute_mode == "prohibited" and "its compute mode is prohibited"
     or not force and busy
@@ -90,7 +91,7 @@ function health.examine(gpu, is_inside, force, timeout)
     report.notes[1] = "not tested: " .. obstacle
   elseif gpus.is_device(gpu) then
     local started, message, code = core.start_devices(timeout)
-    require("cudev.failure").check(started or code ~= "TIMEOUT" or nil, message, code)
+    failure.check(started or code ~= "TIMEOUT" or nil, message, code)
     exercise(gpu, report, busy ~= nil)
   end
   report.ok = #report.problems == 0

@@ -60,9 +60,8 @@ function json.read_all(path, in_bulk)
   local source, values, at = files.read(path), {}, 1
   repeat
     local parsed, value, after, problem = pcall(decode, source, at, json.null)
-    if not parsed and (failure.is_interrupt(value) or value == "not enough memory") then
-      error(value, 0)
-    elseif not parsed or problem then
+    if not parsed or problem then
+      failure.pass_on_fatal(value)
       failure.raise("BAD_INPUT", "%s: it is not JSON: %s", files.name(path), problem or "it is nested too deeply")
     end
     values[#values + 1], at = value, after

@@ -2,6 +2,7 @@
 
 local core = require("cudev.core")
 local failure = require("cudev.failure")
+local gpus = require("cudev.gpus")
 local replay = require("cudev.replay")
 local tables = require("cudev.tables")
 local units = require("cudev.units")
@@ -115,10 +116,8 @@ end
 function snapshot.survey(needs, timeout)
   local fence = require("cudev.fence")
   local machine, is_from_cuda = snapshot.take(needs, timeout)
-  if #machine.gpus == 0 then
-    failure.raise("NO_DEVICE", "no GPU was found")
-  end
-  local parts = require("cudev.gpus").with_slices(machine)
+  gpus.expect_any(machine)
+  local parts = gpus.with_slices(machine)
   local limits = not is_from_cuda and fence.read(machine, not replay.machine and (timeout or snapshot.TIMEOUT) or nil)
     or nil
   return {

@@ -22,6 +22,25 @@ function tables.filter(list, keep)
   return tables.map(list, function(item) return keep(item) and item or nil end)
 end
 
+---@generic T
+---@param list T[]
+---@param is_wanted fun(item: T): any
+---@return T? first
+function tables.find(list, is_wanted)
+  for _, item in ipairs(list) do
+    if is_wanted(item) then
+      return item
+    end
+  end
+end
+
+---@generic T
+---@param list T[]
+---@param first integer
+---@param last integer
+---@return T[]
+function tables.slice(list, first, last) return table.move(list, first, last, 1, {}) end
+
 ---@param list table[]
 ---@param key string|integer
 ---@return any[]
@@ -50,6 +69,25 @@ function tables.keys(map)
   end
   table.sort(keys)
   return keys
+end
+
+---@param map table
+---@return integer
+function tables.count_keys(map)
+  local count = 0
+  for _ in pairs(map) do
+    count = count + 1
+  end
+  return count
+end
+
+---For grouping.
+---@param map table
+---@param key any
+---@return table group The table under that key, which is made if there is none.
+function tables.group(map, key)
+  map[key] = map[key] or {}
+  return map[key]
 end
 
 ---@param ... table

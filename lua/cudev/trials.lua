@@ -2,6 +2,7 @@
 
 local contexts = require("cudev.contexts")
 local core = require("cudev.core")
+local failure = require("cudev.failure")
 
 local trials = {}
 
@@ -43,9 +44,8 @@ local function attempt(gpu, trial)
   local ok, result = pcall(trial, manager)
   if ok then
     return result
-  elseif require("cudev.failure").is_interrupt(result) or result == "not enough memory" then
-    error(result, 0)
   end
+  failure.pass_on_fatal(result)
   return nil, (tostring(result):gsub("^%S+:%d+: ", ""))
 end
 

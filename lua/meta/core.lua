@@ -147,4 +147,12 @@ function Scan:start(path, first, count) end
 ---@return cudev.Stats? piece, string?, string?
 function Scan:step() end
 
+---As pcall, where the function may allocate so many bytes in all.
+---@param bytes integer
+---@param body function
+---@param ... any
+---@return boolean ok
+---@return any ...
+function core.pcall_within(bytes, body, ...) end
+
 return core

@@ -60,11 +60,3 @@ function system.catch_interrupts() end
 
 ---@return boolean ready False if a signal came first.
 function system.await_input() end
-
----As pcall, where the function may allocate so many bytes in all.
----@param bytes integer
----@param body function
----@param ... any
----@return boolean ok
----@return any ...
-function system.pcall_within(bytes, body, ...) end

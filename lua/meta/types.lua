@@ -116,6 +116,7 @@
 ---@class cudev.Request
 ---@field kind "pick"|"lease"
 ---@field count integer|"all"
+---@field least integer The fewest GPUs that will do.
 ---@field min_free integer?
 ---@field max_util number?
 ---@field min_cc integer?

@@ -32,6 +32,18 @@ void cudev_manager_close(cudev_manager *manager)
         cudev_storage_evict_all(manager);
 }
 
+void cudev_manager_lock(cudev_manager *manager)
+{
+    if (manager->has_exported)
+        pthread_mutex_lock(&manager->lock);
+}
+
+void cudev_manager_unlock(cudev_manager *manager)
+{
+    if (manager->has_exported)
+        pthread_mutex_unlock(&manager->lock);
+}
+
 cudev_status cudev_manager_enter(cudev_manager *manager, cudev_error *err)
 {
     return manager->ops->enter(manager->context, err);

@@ -44,17 +44,9 @@ static inline bool cudev_manager_is_inherited(const cudev_manager *manager)
     return manager->fork_generation != cudev_fork_generation();
 }
 
-/* Until its first export no other thread knows of it, and not locking makes scratch 6% quicker. */
-static inline void cudev_manager_lock(cudev_manager *manager)
-{
-    if (manager->has_exported)
-        pthread_mutex_lock(&manager->lock);
-}
-static inline void cudev_manager_unlock(cudev_manager *manager)
-{
-    if (manager->has_exported)
-        pthread_mutex_unlock(&manager->lock);
-}
+/* These do nothing until its first export, since no other thread knows of it; that makes scratch quicker. */
+void cudev_manager_lock(cudev_manager *manager);
+void cudev_manager_unlock(cudev_manager *manager);
 
 /* Brackets backend calls. */
 cudev_status cudev_manager_enter(cudev_manager *manager, cudev_error *err);

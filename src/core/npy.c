@@ -63,8 +63,7 @@ cudev_status cudev_npy_read(const cudev_npy *file, int64_t first, int64_t count,
 
 static int64_t chunk_length(const cudev_array *array, int64_t first)
 {
-    int64_t most = CUDEV_NPY_CHUNK / (int64_t)cudev_dtype_size(array->dtype);
-    return array->count - first < most ? array->count - first : most;
+    return cudev_npy_chunk_length(array->dtype, array->count - first);
 }
 
 static char *new_chunk(const cudev_array *array)

@@ -7,6 +7,13 @@
 /* Files move through host buffers of this size. */
 enum { CUDEV_NPY_CHUNK = 16 << 20 };
 
+/* How many of the `left` elements the next buffer takes. */
+static inline int64_t cudev_npy_chunk_length(cudev_dtype dtype, int64_t left)
+{
+    int64_t most = CUDEV_NPY_CHUNK / (int64_t)cudev_dtype_size(dtype);
+    return left < most ? left : most;
+}
+
 /* All zeros is a closed file. */
 typedef struct {
     bool is_open;

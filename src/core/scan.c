@@ -15,8 +15,7 @@ void cudev_scan_close(cudev_scan *scan)
 
 static int64_t chunk_length(const cudev_scan *scan)
 {
-    int64_t most = CUDEV_NPY_CHUNK / (int64_t)cudev_dtype_size(scan->file.header.dtype);
-    return scan->end - scan->next < most ? scan->end - scan->next : most;
+    return cudev_npy_chunk_length(scan->file.header.dtype, scan->end - scan->next);
 }
 
 static cudev_status fill_other_buffer(cudev_scan *scan, cudev_error *err)

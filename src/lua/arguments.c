@@ -1,4 +1,4 @@
-/* Checks of arguments that several bindings take, and the making of their metatables. */
+/* Checks of arguments that several bindings take. */
 #include <string.h>
 
 #include "lua/binding.h"
@@ -85,60 +85,4 @@ const char *cudev_lua_check_path(lua_State *L, int index)
     const char *path = luaL_checklstring(L, index, &length);
     luaL_argcheck(L, strlen(path) == length, index, "a path cannot hold a NUL");
     return path;
-}
-
-void *cudev_lua_push_buffer(lua_State *L, size_t bytes)
-{
-    return memset(lua_newuserdatauv(L, bytes, 0), 0, bytes);
-}
-
-void *cudev_lua_push_guard(lua_State *L, size_t bytes, lua_CFunction release)
-{
-    void *resource = cudev_lua_push_buffer(L, bytes);
-    lua_createtable(L, 0, 2);
-    lua_pushcfunction(L, release);
-    lua_setfield(L, -2, "__close");
-    lua_pushcfunction(L, release); /* an error in a coroutine closes nothing */
-    lua_setfield(L, -2, "__gc");
-    lua_setmetatable(L, -2);
-    lua_toclose(L, -1);
-    return resource;
-}
-
-void cudev_lua_push_copy(lua_State *L, int index)
-{
-    index = lua_absindex(L, index);
-    lua_newtable(L);
-    for (lua_pushnil(L); lua_next(L, index); lua_rawset(L, -4)) {
-        lua_pushvalue(L, -2);
-        lua_insert(L, -2);
-    }
-}
-
-static int method_or_field(lua_State *L)
-{
-    lua_settop(L, 2);
-    lua_pushvalue(L, 2);
-    if (lua_rawget(L, lua_upvalueindex(1)) != LUA_TNIL)
-        return 1;
-    lua_pop(L, 1);
-    return lua_tocfunction(L, lua_upvalueindex(2))(L);
-}
-
-void cudev_lua_define(lua_State *L, const char *type, const luaL_Reg *metamethods,
-                      const luaL_Reg *const *methods, lua_CFunction field)
-{
-    luaL_newmetatable(L, type);
-    luaL_setfuncs(L, metamethods, 0);
-    lua_newtable(L);
-    for (; *methods; methods++)
-        luaL_setfuncs(L, *methods, 0);
-    lua_pushvalue(L, -1);
-    lua_setfield(L, -3, "methods"); /* for the REPL's completion */
-    if (field) {
-        lua_pushcfunction(L, field);
-        lua_pushcclosure(L, method_or_field, 2);
-    }
-    lua_setfield(L, -2, "__index");
-    lua_pop(L, 1);
 }

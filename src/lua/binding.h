@@ -40,6 +40,7 @@ static inline void *cudev_lua_check_tagged(lua_State *L, int index, const char *
 
 /* Returns nil, message, CODE. */
 int cudev_lua_fail(lua_State *L, const cudev_error *err);
+int cudev_lua_true_or_failure(lua_State *L, cudev_status status, const cudev_error *err);
 
 /* Unless `status` is CUDEV_OK, raises "message (CODE)". */
 void cudev_lua_require_ok(lua_State *L, cudev_status status, const cudev_error *err);
@@ -64,6 +65,8 @@ bool cudev_lua_check_options(lua_State *L, int index, const char *const *names);
 /* A light userdata or an integer address. */
 void *cudev_lua_check_pointer(lua_State *L, int index, const char *what);
 const char *cudev_lua_check_path(lua_State *L, int index);
+
+/* userdata.c */
 
 /* Pushes zeroed memory for Lua to collect. */
 void *cudev_lua_push_buffer(lua_State *L, size_t bytes);
@@ -172,6 +175,7 @@ void cudev_lua_open_scan(lua_State *L);
 void cudev_lua_open_probe(lua_State *L);
 void cudev_lua_open_ledger(lua_State *L);
 void cudev_lua_open_system(lua_State *L);
+void cudev_lua_open_allowance(lua_State *L);
 
 __attribute__((visibility("default"))) int luaopen_cudev_core(lua_State *L);
 

@@ -13,6 +13,14 @@ int cudev_lua_fail(lua_State *L, const cudev_error *err)
     return 3;
 }
 
+int cudev_lua_true_or_failure(lua_State *L, cudev_status status, const cudev_error *err)
+{
+    if (status != CUDEV_OK)
+        return cudev_lua_fail(L, err);
+    lua_pushboolean(L, true);
+    return 1;
+}
+
 void cudev_lua_require_ok(lua_State *L, cudev_status status, const cudev_error *err)
 {
     if (status != CUDEV_OK)

@@ -7,18 +7,10 @@
 
 #define ENTRY "cudev.Entry"
 
-static int succeed_or_fail(lua_State *L, cudev_status status, const cudev_error *err)
-{
-    if (status != CUDEV_OK)
-        return cudev_lua_fail(L, err);
-    lua_pushboolean(L, true);
-    return 1;
-}
-
 static int make_ledger(lua_State *L)
 {
     cudev_error err;
-    return succeed_or_fail(L, cudev_ledger_make(cudev_lua_check_path(L, 1), &err), &err);
+    return cudev_lua_true_or_failure(L, cudev_ledger_make(cudev_lua_check_path(L, 1), &err), &err);
 }
 
 static int ledger_stamp(lua_State *L)
@@ -122,7 +114,7 @@ static int hand_over(lua_State *L)
     const cudev_entry *entry = luaL_checkudata(L, 1, ENTRY);
     cudev_error err;
     luaL_argcheck(L, entry->fork_generation, 1, "the entry is withdrawn");
-    return succeed_or_fail(L, cudev_keeper_start(entry, &err), &err);
+    return cudev_lua_true_or_failure(L, cudev_keeper_start(entry, &err), &err);
 }
 
 void cudev_lua_open_ledger(lua_State *L)

@@ -212,10 +212,8 @@ static int enable_peer_access(lua_State *L)
         peer = cudev_lua_check_manager(L, 2)->ordinal;
     else if (cudev_lua_to_ordinal(L, 2, &peer, &err) != CUDEV_OK)
         return cudev_lua_fail(L, &err);
-    if (cudev_manager_allow_peer(cudev_lua_check_manager(L, 1), peer, &err) != CUDEV_OK)
-        return cudev_lua_fail(L, &err);
-    lua_pushboolean(L, true);
-    return 1;
+    return cudev_lua_true_or_failure(L, cudev_manager_allow_peer(cudev_lua_check_manager(L, 1), peer, &err),
+                                     &err);
 }
 
 /* Sizes are read in one place, lua/cudev/units.lua, which hands its function in. */

@@ -40,11 +40,9 @@ static int start(lua_State *L)
 {
     const char *path = cudev_lua_check_path(L, 2);
     cudev_error err;
-    if (cudev_scan_start(check_scan(L), path, luaL_checkinteger(L, 3), luaL_checkinteger(L, 4), &err) !=
-        CUDEV_OK)
-        return cudev_lua_fail(L, &err);
-    lua_pushboolean(L, true);
-    return 1;
+    return cudev_lua_true_or_failure(
+        L, cudev_scan_start(check_scan(L), path, luaL_checkinteger(L, 3), luaL_checkinteger(L, 4), &err),
+        &err);
 }
 
 static int step(lua_State *L)

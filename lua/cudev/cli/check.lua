@@ -41,7 +41,7 @@ return {
       or nil
     local reports = tables.map(survey.parts, function(gpu)
       -- Read for each GPU, since testing the ones before it took time.
-      require("cudev.lease.holdings").new(ledger.read_if_possible()):annotate(gpu)
+      require("cudev.lease.holdings").new(ledger.read_if_possible(ledger.now())):annotate(gpu)
       local report =
         require("cudev.health").examine(gpu, survey.inside[gpu], args.force, args.timeout or snapshot.TIMEOUT)
       reasons[#reasons + 1] = not report.ok

@@ -3,6 +3,7 @@
 local console = require("cudev.cli.console")
 local fence = require("cudev.fence")
 local gpus = require("cudev.gpus")
+local holders = require("cudev.lease.holders")
 local parser = require("cudev.cli.parser")
 local request = require("cudev.pick.request")
 local tables = require("cudev.tables")
@@ -63,10 +64,10 @@ end
 ---@param gpu cudev.Gpu
 ---@return string
 local function obstacle(decision, gpu)
-  local holders = tables.map(gpu.leases, require("cudev.pick.filters").describe)
+  local held = tables.map(gpu.leases, holders.describe)
   return ("GPU %s: %s"):format(
     gpus.label(gpu),
-    holders[1] and "held by " .. table.concat(holders, ", ") or decision.reasons[gpu]
+    held[1] and "held by " .. table.concat(held, ", ") or decision.reasons[gpu]
   )
 end
 

@@ -1,5 +1,7 @@
 local Holdings = require("cudev.lease.holdings")
 local console = require("cudev.cli.console")
+local gpus = require("cudev.gpus")
+local holders = require("cudev.lease.holders")
 local ledger = require("cudev.lease.ledger")
 local snapshot = require("cudev.snapshot")
 local tables = require("cudev.tables")
@@ -29,12 +31,11 @@ return {
     local leases = oldest_first(records, Holdings.holds)
     local waiters = oldest_first(records, function(record) return record.kind == "waiter" end)
     if args.json then
-      local lists = { leases = tables.map(leases, ledger.holder), waiters = tables.map(waiters, ledger.holder) }
+      local lists = { leases = tables.map(leases, holders.of), waiters = tables.map(waiters, holders.of) }
       console.answer(require("cudev.machine").encode(tables.merge(machine, lists)))
       return
-    elseif #machine.gpus == 0 then
-      require("cudev.failure").raise("NO_DEVICE", "no GPU was found")
     end
+    gpus.expect_any(machine)
     local listing = require("cudev.cli.listing")
     console.answer(listing.gpus(machine, leases, waiters))
     if args.topo then

@@ -3,7 +3,7 @@
 local Holdings = require("cudev.lease.holdings")
 local console = require("cudev.cli.console")
 local gpus = require("cudev.gpus")
-local ledger = require("cudev.lease.ledger")
+local holders = require("cudev.lease.holders")
 local system = require("cudev.core").system
 local tables = require("cudev.tables")
 local text = require("cudev.text")
@@ -75,7 +75,7 @@ end
 ---@param record cudev.Record
 ---@return string
 local function about(record)
-  local holder = ledger.holder(record)
+  local holder = holders.of(record)
   local time = holder["until"] and units.format_duration(holder["until"] - system.wall_clock()) .. " left"
     or "for " .. units.format_duration(system.wall_clock() - holder.since)
   local parts = { holder.user .. (holder.pid and " pid " .. holder.pid or " " .. holder.id) }
@@ -94,7 +94,7 @@ local function covers(holdings, lease, process)
   if not process.user or lease.pid and lease.pid_namespace ~= system.pid_namespace() then
     return true
   end
-  return holdings:owns(lease, process) or not lease.pid and process.user == ledger.holder(lease).user
+  return holdings:owns(lease, process) or not lease.pid and process.user == holders.of(lease).user
 end
 
 ---@param gpu cudev.Gpu
@@ -133,8 +133,7 @@ function listing.gpus(machine, leases, waiters)
     { paint("bold", text.clip(table.concat(title, "  "), WIDTH)) }, Holdings.new(leases, nil, true), {}
   for _, lease in ipairs(leases) do
     for _, uuid in ipairs(lease.gpus) do
-      on_gpu[uuid] = on_gpu[uuid] or {}
-      table.insert(on_gpu[uuid], lease)
+      table.insert(tables.group(on_gpu, uuid), lease)
     end
   end
   for _, gpu in ipairs(gpus.with_slices(machine)) do
@@ -154,10 +153,7 @@ function listing.links(machine)
   local COLUMNS, lines = 12, { not machine.links and "\nThe links are unknown." or nil }
   for first = 1, machine.links and #machine.gpus or 0, COLUMNS do
     local function row(label, words)
-      local cells = tables.map(
-        table.move(words, first, first + COLUMNS - 1, 1, {}),
-        function(word) return cell(word, 6) end
-      )
+      local cells = tables.map(tables.slice(words, first, first + COLUMNS - 1), function(word) return cell(word, 6) end)
       return ((cell(label, 6) .. table.concat(cells)):gsub(" +$", ""))
     end
     lines[#lines + 1] = "\n" .. paint("bold", row("links", tables.pluck(machine.gpus, "index")))

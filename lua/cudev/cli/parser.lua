@@ -65,7 +65,7 @@ end
 ---@return table args
 function parser.parse(words)
   local only = parser.command(words[1]) and words[1] or nil
-  local ok, result = parser.build(only):pparse(table.move(words, 1, #words, 1, {}))
+  local ok, result = parser.build(only):pparse(tables.slice(words, 1, #words))
   if not ok then
     failure.raise("USAGE", "%s (see cudev %s--help)", result:gsub("\n", ". "), only and only .. " " or "")
   end

@@ -1,5 +1,6 @@
 local console = require("cudev.cli.console")
 local failure = require("cudev.failure")
+local holders = require("cudev.lease.holders")
 local ledger = require("cudev.lease.ledger")
 local system = require("cudev.core").system
 local tables = require("cudev.tables")
@@ -8,7 +9,7 @@ local tables = require("cudev.tables")
 ---@param id string?
 ---@return cudev.Record?
 local function find(records, id)
-  return tables.filter(records, function(record) return record.id == id end)[1]
+  return tables.find(records, function(record) return record.id == id end)
 end
 
 ---The one that CUDEV_LEASE names, or else this user's only one: jobs of one user must not end each other's.
@@ -48,7 +49,7 @@ return {
     if record.kind ~= "reservation" then
       failure.raise("BAD_INPUT", "%s is a %s, not a reservation; it ends by itself", record.id, record.kind)
     elseif record.uid ~= system.uid() and system.uid() ~= 0 then
-      failure.raise("BAD_INPUT", "only its owner, %s, or root can release %s", ledger.holder(record).user, record.id)
+      failure.raise("BAD_INPUT", "only its owner, %s, or root can release %s", holders.of(record).user, record.id)
     end
     failure.check(os.remove(ledger.folder() .. "/" .. record.file))
     console.note("released " .. record.id)

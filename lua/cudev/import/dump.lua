@@ -21,11 +21,7 @@ local FLAGS = { Yes = true, No = false, Active = true, ["Not Active"] = false, E
 ---@return cudev.Element?
 local function find(element, path)
   for name in path:gmatch("[^/]+") do
-    local parent = element or {}
-    element = nil
-    for _, child in ipairs(parent) do
-      element = element or child.name == name and child or nil
-    end
+    element = tables.find(element or {}, function(child) return child.name == name end)
   end
   return element
 end
@@ -108,8 +104,7 @@ local function processes_of(paste, gpu)
       name = words(info, "process_name"),
       memory = bytes(paste, info, "used_memory"),
     }
-    by_instance[instance_of(info)] = by_instance[instance_of(info)] or {}
-    table.insert(by_instance[instance_of(info)], process)
+    table.insert(tables.group(by_instance, instance_of(info)), process)
     return process
   end),
     by_instance

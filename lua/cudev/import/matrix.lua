@@ -3,6 +3,7 @@
 local links = require("cudev.links")
 local ranges = require("cudev.ranges")
 local schema = require("cudev.schema")
+local tables = require("cudev.tables")
 
 ---@class cudev.LinkMatrix
 ---@field links string[][]
@@ -77,7 +78,7 @@ local function square(paste, rows)
         math.max(#rows[1].words, #rows)
       )
     end
-    matrix[a] = table.move(row.words, 1, #rows, 1, {})
+    matrix[a] = tables.slice(row.words, 1, #rows)
     for b, word in ipairs(row.words) do
       if (word == "X") ~= (a == b) then
         paste.refuse(

@@ -1,10 +1,12 @@
--- What one reading of the ledger means for this process: who holds which GPU, and whose turn it is.
+-- What one reading of the ledger means for this process: who holds which GPU, and how much more it may hold.
 --
 -- Inside a lease (CUDEV_LEASE), only its other children count. Outside, a lease stands for all that is inside it.
 
 local core = require("cudev.core")
-local ledger = require("cudev.lease.ledger")
+local files = require("cudev.files")
+local holders = require("cudev.lease.holders")
 local tables = require("cudev.tables")
+local units = require("cudev.units")
 
 local system = core.system
 
@@ -17,20 +19,9 @@ local system = core.system
 ---@field children table<string, cudev.Record[]> The leases inside each lease, at any depth.
 ---@field has_shares boolean
 ---@field since integer?
----@field yields_to cudev.Record? An earlier waiter of this user's, whose max_held one more GPU would use up.
----@field reserved table<string, cudev.Record>?
+---@field turns cudev.Turns? Reading a long queue is costly, so it is put off until some GPU would otherwise do.
 local Holdings = {}
 Holdings.__index = Holdings
-
-local SILENT_SECONDS = 5
-
----@param map table
----@param key any
----@return table
-local function entry_of(map, key)
-  map[key] = map[key] or {}
-  return map[key]
-end
 
 ---@param record cudev.Record
 ---@return boolean
@@ -38,7 +29,7 @@ function Holdings.holds(record) return record.kind == "lease" or record.kind == 
 
 ---@param uid integer
 ---@return integer
-function Holdings:count_held(uid) return #tables.keys(self.held[uid] or {}) end
+function Holdings:count_held(uid) return tables.count_keys(self.held[uid] or {}) end
 
 ---@param record cudev.Record
 function Holdings:add(record)
@@ -46,8 +37,8 @@ function Holdings:add(record)
     if record.kind == "claim" then
       self.claims[uuid] = (self.claims[uuid] or 0) + 1
     else
-      table.insert(entry_of(self.leases, uuid), record)
-      entry_of(self.held, record.uid)[uuid] = true
+      table.insert(tables.group(self.leases, uuid), record)
+      tables.group(self.held, record.uid)[uuid] = true
       self.has_shares = self.has_shares or record.share ~= nil
     end
   end
@@ -75,7 +66,7 @@ function Holdings.new(records, since, from_outside)
   for _, record in ipairs(tables.filter(records, Holdings.holds)) do
     self.live[record.id] = record
     for _, id in ipairs(record.within) do
-      table.insert(entry_of(self.children, id), record)
+      table.insert(tables.group(self.children, id), record)
     end
   end
   self.scope = not from_outside and self.live[os.getenv("CUDEV_LEASE") or ""] or nil
@@ -85,28 +76,6 @@ function Holdings.new(records, since, from_outside)
     end
   end
   return self
-end
-
----Reading a long queue is costly, so it is put off until some GPU would otherwise do.
----@return cudev.Record[] waiters In the order in which they are served.
-function Holdings:read_queue()
-  local now, counts = system.wall_clock(), {}
-  local waiters = tables.filter(
-    self.since and ledger.read_if_possible() or {},
-    function(record)
-      return record.kind == "waiter" and now - record.touched < SILENT_SECONDS and self:is_in_scope(record)
-    end
-  )
-  for _, waiter in ipairs(waiters) do
-    counts[waiter.uid] = counts[waiter.uid] or self:count_held(waiter.uid)
-  end
-  table.sort(waiters, function(a, b)
-    if counts[a.uid] ~= counts[b.uid] then
-      return counts[a.uid] < counts[b.uid]
-    end
-    return a.since < b.since or a.since == b.since and a.id < b.id
-  end)
-  return waiters
 end
 
 ---@return string?
@@ -120,7 +89,7 @@ function Holdings:outside_scope(gpu, needed)
   if scope and not tables.set(scope.gpus)[gpu.uuid] then
     return "outside the lease " .. scope.id
   elseif scope and needed > (scope.share or needed) then
-    local size = require("cudev.units").format_size
+    local size = units.format_size
     return ("the lease %s has %s, needs %s"):format(scope.id, size(scope.share), size(needed))
   end
 end
@@ -133,16 +102,16 @@ function Holdings:owns(lease, process)
   if not process.pid or not process.name and core.backend() == "cuda" then
     return false
   end
-  local holders = {}
+  local pids = {}
   for _, record in ipairs({ lease, table.unpack(self.children[lease.id] or {}) }) do
-    holders[record.pid_namespace == system.pid_namespace() and record.pid or false] = true
+    pids[record.pid_namespace == system.pid_namespace() and record.pid or false] = true
   end
   local pid = process.pid
-  while pid and pid > 0 and not holders[pid] do
-    local status = require("cudev.files").first_line("/proc/" .. pid .. "/stat") or ""
+  while pid and pid > 0 and not pids[pid] do
+    local status = files.first_line("/proc/" .. pid .. "/stat") or ""
     pid = math.tointeger(tonumber(status:match("^.*%) %S (%d+)")))
   end
-  return holders[pid or 0] == true
+  return pids[pid or 0] == true
 end
 
 ---@param lease cudev.Record
@@ -162,12 +131,12 @@ function Holdings:strangers(gpu)
   local leases = self.leases[gpu.uuid] or {}
   return tables.filter(leases[1] and gpu.processes or {}, function(process)
     return process.name
-      and not tables.filter(
+      and not tables.find(
         leases,
         function(lease)
           return not lease.pid or lease.pid_namespace ~= system.pid_namespace() or self:owns(lease, process)
         end
-      )[1]
+      )
   end)
 end
 
@@ -181,30 +150,9 @@ function Holdings:annotate(gpu)
     available, allowance =
       math.max(available - self:outstanding(lease, gpu), 0), math.max(allowance - (lease.share or 0), 0)
   end
-  gpu.leases, gpu.claims = tables.map(leases, ledger.holder), self.claims[gpu.uuid] or 0
+  gpu.leases, gpu.claims = tables.map(leases, holders.of), self.claims[gpu.uuid] or 0
   gpu.memory_available = available and math.min(available, allowance)
   return gpu
-end
-
----Plays the queue forward. A waiter that could start takes as many as it needs; one that could not keeps every GPU
----that it could use, so that it gets them as they come free.
----@return table<string, cudev.Record> reserved The waiter ahead of this request that each GPU is kept for.
-function Holdings:kept_for_others()
-  local reserved, own = {}, self:count_held(system.uid())
-  for _, waiter in ipairs(self:read_queue()) do
-    local theirs, count = self:count_held(waiter.uid), waiter.count or 1
-    if theirs > own or theirs == own and waiter.since >= self.since then
-      break
-    elseif waiter.uid == system.uid() and waiter.gpus[1] and own + count >= (waiter.max_held or math.huge) then
-      self.yields_to = self.yields_to or waiter
-    end
-    local free = tables.filter(waiter.gpus, function(uuid) return not self.leases[uuid] and not reserved[uuid] end)
-    local kept = #free >= count and table.move(free, 1, count, 1, {}) or waiter.gpus
-    for _, uuid in ipairs(theirs + count <= (waiter.max_held or math.huge) and kept or {}) do
-      reserved[uuid] = reserved[uuid] or waiter
-    end
-  end
-  return reserved
 end
 
 ---@param request cudev.Request
@@ -231,7 +179,7 @@ end
 function Holdings:over_limit(chosen, request)
   local limit = self:limit(request)
   local total = limit
-    and #tables.keys(tables.merge(self.held[system.uid()] or {}, tables.set(tables.pluck(chosen, "uuid"))))
+    and tables.count_keys(tables.merge(self.held[system.uid()] or {}, tables.set(tables.pluck(chosen, "uuid"))))
   return limit and total > limit and ("you would hold %d GPUs, over %s"):format(total, limit_name(request)) or nil
 end
 
@@ -250,10 +198,10 @@ function Holdings:out_of_turn(gpu, request)
   if request.kind ~= "lease" then
     return nil
   end
-  self.reserved = self.reserved or self:kept_for_others()
-  local waiter = self.reserved[gpu.uuid] or self.yields_to
+  self.turns = self.turns or require("cudev.lease.queue").play(self)
+  local waiter = self.turns.kept_for[gpu.uuid] or self.turns.yields_to
   return self:over_limit({ gpu }, request)
-    or waiter and ("kept for %s (pid %s), who is ahead in the queue"):format(ledger.holder(waiter).user, waiter.pid)
+    or waiter and ("kept for %s (pid %s), who is ahead in the queue"):format(holders.of(waiter).user, waiter.pid)
 end
 
 return Holdings

@@ -1,6 +1,7 @@
 -- The Lease that cudev.acquire returns.
 
 local gpus = require("cudev.gpus")
+local ledger = require("cudev.lease.ledger")
 local replay = require("cudev.replay")
 local tables = require("cudev.tables")
 
@@ -41,7 +42,7 @@ end
 ---@param grant cudev.Grant
 ---@return cudev.Lease
 function lease.of(grant)
-  local draft <close> = require("cudev.lease.ledger").draft(grant.entry)
+  local draft <close> = ledger.draft(grant.entry)
   local held = setmetatable(tables.merge(grant.choice, { id = grant.record.id, share = grant.record.share }), Lease)
   entries[held], replay.leases[held] = grant.entry, true
   draft:keep()

@@ -188,28 +188,4 @@ Draft.__close = Draft.withdraw
 ---@return cudev.Draft
 function ledger.draft(entry) return setmetatable({ entry = entry }, Draft) end
 
-local user_names = setmetatable({}, {
-  __index = function(known, uid)
-    known[uid] = system.user_name(uid)
-    return known[uid]
-  end,
-})
-
----@param record cudev.Record
----@return cudev.Holder holder What policies and `cudev list` are shown.
-function ledger.holder(record)
-  return {
-    id = text.printable(record.id),
-    user = user_names[record.uid],
-    pid = record.pid,
-    command = record.command and text.printable(record.command),
-    note = record.note and text.printable(record.note),
-    since = record.since // 1000000,
-    ["until"] = record["until"] and record["until"] // 1000000,
-    gpus = tables.merge(record.gpus),
-    share = record.share,
-    count = record.count,
-  }
-end
-
 return ledger

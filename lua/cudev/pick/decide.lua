@@ -102,7 +102,7 @@ end
 ---@param holdings cudev.Holdings
 local function select(decision, count, request, holdings)
   local chosen, scores = rank.choose(decision.candidates, count, request, decision.survey.snapshot)
-  local too_few = #chosen < (request.count == "all" and 1 or count) and request.policy_name .. " selected too few"
+  local too_few = #chosen < request.least and request.policy_name .. " selected too few"
   decision.shortfall = too_few or holdings:over_limit(chosen, request) or nil
   decision.chosen = not decision.shortfall and chosen or nil
   local won = tables.set(decision.chosen or {})
@@ -138,8 +138,7 @@ return function(request, survey, holdings, memory)
   end
   table.sort(decision.awaited, gpus.by_index)
 
-  local least = request.count == "all" and 1 or request.count --[[@as integer]]
-  local fitting = #decision.candidates
+  local least, fitting = request.least, #decision.candidates
   local impossible = holdings:beyond_limit(least, request)
   decision.hopeless = #decision.eligible < least or impossible ~= nil
   if fitting >= least and not impossible then

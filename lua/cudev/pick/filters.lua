@@ -1,6 +1,8 @@
 -- What a GPU lacks for a request. Each filter gives a reason, or nothing if the GPU passes.
 
 local gpus = require("cudev.gpus")
+local holders = require("cudev.lease.holders")
+local tables = require("cudev.tables")
 local units = require("cudev.units")
 
 local size = units.format_size
@@ -62,25 +64,17 @@ function filters.room(gpu) return math.min(gpu.memory_available or 0, unpromised
 ---@return integer bytes
 function filters.promise(gpu, share) return math.min(share_bytes(gpu, share) or 0, filters.room(gpu)) end
 
----@param lease cudev.Holder
----@return string
-function filters.describe(lease)
-  local about = lease.note or lease.command
-  local pid = lease.pid and "pid " .. lease.pid or lease["until"] and "reservation " .. lease.id or "a newer cudev"
-  return ("%s (%s%s)"):format(lease.user, pid, about and ", " .. require("cudev.text").clip(about, 40) or "")
-end
-
 ---What leases alone keep a request from, which can be told without asking the driver again.
 ---@type cudev.Filter
 function filters.leased(gpu, request)
   local alone = request.kind == "lease" and not request.share
   for _, lease in ipairs(gpu.leases) do
     if not lease.share then
-      return "leased to " .. filters.describe(lease)
+      return "leased to " .. holders.describe(lease)
     elseif alone or gpu.compute_mode == "exclusive_process" then
-      return "shared by " .. filters.describe(lease)
+      return "shared by " .. holders.describe(lease)
     elseif request.verify then
-      return "cannot be verified while it is shared by " .. filters.describe(lease)
+      return "cannot be verified while it is shared by " .. holders.describe(lease)
     end
   end
   local least = request.share and select(2, share_bytes(gpu, request.share))
@@ -182,7 +176,7 @@ end
 ---@param gpu cudev.Gpu
 ---@return string|false|nil
 function filters.not_idle(gpu)
-  return gpu.leases[1] and "shared by " .. filters.describe(gpu.leases[1])
+  return gpu.leases[1] and "shared by " .. holders.describe(gpu.leases[1])
     or gpus.occupant(gpu)
     or not gpu.processes and not gpus.memory_used(gpu) and "whether it is idle is unknown"
 end
@@ -223,7 +217,7 @@ function filters.emptied(gpu, staying)
   for _, process in ipairs(staying) do
     used = used + (process.memory or 0)
   end
-  return require("cudev.tables").merge(gpu, {
+  return tables.merge(gpu, {
     memory_free = whole and whole - used,
     memory_available = whole and whole - used,
     memory_used = whole and used,

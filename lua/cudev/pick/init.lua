@@ -2,6 +2,7 @@
 -- Two rivals both publish before they read, so at least one of them sees the other.
 
 local Holdings = require("cudev.lease.holdings")
+local contexts = require("cudev.contexts")
 local core = require("cudev.core")
 local decide = require("cudev.pick.decide")
 local failure = require("cudev.failure")
@@ -9,6 +10,7 @@ local filters = require("cudev.pick.filters")
 local ledger = require("cudev.lease.ledger")
 local snapshot = require("cudev.snapshot")
 local tables = require("cudev.tables")
+local units = require("cudev.units")
 local verdicts = require("cudev.pick.verdicts")
 
 local system = core.system
@@ -82,7 +84,7 @@ local function verify(errand, decision)
   local all_passed = true
   failure.check(core.start_devices(errand.request.timeout or snapshot.TIMEOUT))
   for _, gpu in ipairs(decision.chosen) do
-    local _ <close> = require("cudev.contexts").visit({})
+    local _ <close> = contexts.visit({})
     local problem = require("cudev.trials").verify(gpu)
     errand.memory.failed[gpu.uuid] = problem and "failed verification: " .. problem
     decision.reasons[gpu] = decision.reasons[gpu] .. "; verified"
@@ -144,7 +146,7 @@ function pick.obtain(request)
   if not grant and not decision.hopeless and (wait > 0 or watching) then
     -- A GPU can be seen idle for that long only by watching it for that long.
     local deadline = math.max(started + wait, watching and decision.survey.taken + request.idle_for or 0)
-    local waiter <close> = require("cudev.lease.waiter").new(errand)
+    local waiter <close> = require("cudev.pick.waiter").new(errand)
     repeat
       local in_time = waiter:wait(decision, holdings, deadline)
       decision, grant, holdings = attempt(errand)
@@ -152,7 +154,7 @@ function pick.obtain(request)
   end
   if not grant then
     local timed_out = wait > 0 and not decision.hopeless
-    local preface = timed_out and ("after waiting %s, "):format(require("cudev.units").format_duration(wait))
+    local preface = timed_out and ("after waiting %s, "):format(units.format_duration(wait))
       or wait > 0 and "waiting would not help: "
     failure.throw({
       code = timed_out and "TIMEOUT" or "NO_MATCH",

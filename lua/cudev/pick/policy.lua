@@ -29,7 +29,7 @@ end
 ---@param fields any[]
 ---@return string? flaw
 local function unknown_reading(fields)
-  local known = tables.merge(require("cudev.pick.where").fields(), require("cudev.snapshot").READINGS)
+  local known = tables.merge(require("cudev.pick.where").FIELDS, require("cudev.snapshot").READINGS)
   for _, field in ipairs(fields) do
     if not known[field] then
       return core.unknown_name("reading", tostring(field), tables.keys(known))

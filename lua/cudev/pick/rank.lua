@@ -61,11 +61,11 @@ end
 local function take_best(ranked, count, tie, snapshot)
   local last = ranked[count]
   if count == 1 or count == #ranked or not snapshot.links or not tie(last, ranked[count + 1]) then
-    return table.move(ranked, 1, count, 1, {})
+    return tables.slice(ranked, 1, count)
   end
-  local sure = tables.filter(table.move(ranked, 1, count, 1, {}), function(gpu) return not tie(gpu, last) end)
+  local sure = tables.filter(tables.slice(ranked, 1, count), function(gpu) return not tie(gpu, last) end)
   local tied = tables.filter(ranked, function(gpu) return tie(gpu, last) end)
-  return require("cudev.pick.topology").best({ sure = sure, open = tied, pool = ranked, count = count }, snapshot)
+  return require("cudev.topology").best({ sure = sure, open = tied, pool = ranked, count = count }, snapshot)
 end
 
 ---@param ranked cudev.Gpu[]

@@ -123,6 +123,7 @@ function request.from_values(given, kind)
     end
     wanted[key] = nil
   end
+  wanted.least = wanted.count == "all" and 1 or wanted.count
   wanted.policy, wanted.policy_name = policy.load(wanted.policy)
   wanted.needs = readings_for(wanted)
   return wanted

@@ -31,8 +31,8 @@ local function set_of(words)
   return set
 end
 
----@return table<string, true> fields All that a candidate GPU can have.
-function where.fields() return set_of(FIXED .. " " .. CHANGING) end
+---All that a candidate GPU can have.
+where.FIELDS = set_of(FIXED .. " " .. CHANGING)
 
 ---A C function cannot be interrupted, so a pattern that could backtrack for ever is refused beforehand.
 ---@param search function
@@ -75,7 +75,7 @@ end
 ---@param name any
 ---@return string
 local function unknown_name(name)
-  return core.unknown_name("name", tostring(name), tables.keys(tables.merge(where.fields(), constants())))
+  return core.unknown_name("name", tostring(name), tables.keys(tables.merge(where.FIELDS, constants())))
 end
 
 ---The names that an expression reads. Where it has functions or tables of its own, some may be its own too.
@@ -105,7 +105,7 @@ local function run_bounded(chunk)
   local strings = getmetatable("")
   local methods = strings.__index
   strings.__index = safe_string
-  local called, ok, result = core.system.pcall_within(MOST_BYTES, coroutine.resume, thread)
+  local called, ok, result = core.pcall_within(MOST_BYTES, coroutine.resume, thread)
   strings.__index = methods
   if not called or result == "not enough memory" then
     return false, ("it used more than %d MiB of memory"):format(MOST_BYTES >> 20)
@@ -118,7 +118,7 @@ end
 ---@return any holds
 ---@return string? unknown
 local function evaluate(expression, gpu)
-  local fields, unknown, missing = where.fields(), nil, nil
+  local fields, unknown, missing = where.FIELDS, nil, nil
   local scope = setmetatable(constants(), {
     __index = function(_, name)
       if gpu[name] == nil and not SLICES_ONLY[name] or not fields[name] then
@@ -144,7 +144,7 @@ end
 ---@return any holds
 ---@return string? unknown
 local function call(test, gpu)
-  local fields, unknown = where.fields(), nil
+  local fields, unknown = where.FIELDS, nil
   local watched = setmetatable(tables.merge(gpu), {
     __index = function(_, name) unknown = fields[name] and not SLICES_ONLY[name] and name or unknown end,
   })
@@ -170,7 +170,7 @@ function where.compile(value)
     return nil, problem
   end
   local names, are_all_free = names_in(value)
-  local fields, known, changing = where.fields(), constants(), set_of(CHANGING)
+  local fields, known, changing = where.FIELDS, constants(), set_of(CHANGING)
   local needs, is_fixed = {}, are_all_free
   for _, name in ipairs(tables.keys(names)) do
     if are_all_free and not fields[name] and not known[name] then

@@ -9,6 +9,6 @@ return {
       pool = candidates,
       count = request.count --[[@as integer]],
     }
-    return require("cudev.pick.topology").best(task, snapshot)
+    return require("cudev.topology").best(task, snapshot)
   end,
 }

@@ -27,7 +27,7 @@ end
 local function cores_of(gpu, sockets)
   local near, cores, first = tables.set(ranges.parse(gpu.cpus or "") or {}), {}, 0
   for _, socket in ipairs(sockets or {}) do
-    local is_near = tables.filter(ranges.parse(socket.cpus) or {}, function(cpu) return near[cpu] end)[1]
+    local is_near = tables.find(ranges.parse(socket.cpus) or {}, function(cpu) return near[cpu] end)
     for core = first, is_near and first + socket.cores - 1 or -1 do
       cores[#cores + 1] = core
     end
@@ -86,9 +86,7 @@ end
 ---@return string[] lines
 function gres.lines(snapshot, node, device_folder)
   local ordered, between = gpus.in_pci_order(snapshot), links.between(snapshot)
-  if #ordered == 0 then
-    failure.raise("NO_DEVICE", "no GPU was found")
-  end
+  gpus.expect_any(snapshot)
   local types, counts = check_statable(ordered)
   node = node or snapshot.host and snapshot.host:match("^[^.]+")
   local prefix = node and ("NodeName=%s "):format(plain(node, "node name (set it with --node)", "^[%w_.%-%[%],]+$"))

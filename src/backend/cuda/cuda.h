@@ -56,6 +56,9 @@ static inline CUdeviceptr device_address(const void *pointer)
     return (CUdeviceptr)(uintptr_t)pointer;
 }
 
+/* A CUDA version, such as 13000, as the arguments of "%d.%d". */
+#define MAJOR_MINOR(version) (version) / 1000, (version) % 1000 / 10
+
 /* driver.c */
 cudev_status cudev_cuda_load(void **library, cudev_error *err);
 cudev_status cudev_cuda_start(cudev_backend *backend, double timeout, int *count, cudev_error *err);

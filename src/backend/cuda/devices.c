@@ -72,7 +72,7 @@ cudev_status cudev_cuda_can_run(cudev_backend *backend, int ordinal, cudev_error
     if (driver / 1000 < toolkit / 1000)
         return cudev_error_set(err, CUDEV_UNSUPPORTED,
                                "the driver supports CUDA %d.%d, but the kernels were built with CUDA %d.%d",
-                               driver / 1000, driver % 1000 / 10, toolkit / 1000, toolkit % 1000 / 10);
+                               MAJOR_MINOR(driver), MAJOR_MINOR(toolkit));
     CUDEV_TRY(CU(cuDeviceGetAttribute, &major, CUDEV_ATTR_compute_capability_major, ordinal));
     CUDEV_TRY(CU(cuDeviceGetAttribute, &minor, CUDEV_ATTR_compute_capability_minor, ordinal));
     if (10 * major + minor < CUDEV_OLDEST_SM)

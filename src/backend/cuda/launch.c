@@ -52,7 +52,7 @@ static cudev_status load_module(cuda_context *cuda, cudev_dtype dtype, cudev_err
     cuda->modules[dtype] = NULL;
     cudev_cuda_explain(result, "cuModuleLoadData", err);
     return cudev_error_wrap(err, "a driver for CUDA %d.%d cannot load the kernels built with CUDA %d.%d",
-                            driver / 1000, driver % 1000 / 10, toolkit / 1000, toolkit % 1000 / 10);
+                            MAJOR_MINOR(driver), MAJOR_MINOR(toolkit));
 }
 
 /* Columns are split only while the whole grid is resident, and a block then posts a letter for each thread at

@@ -144,7 +144,7 @@ bool cudev_cuda_find_interface(cudev_backend *backend, const char *name, cudev_i
         return false;
     if (!strcmp(name, "cuda")) {
         int driver = cudev_cuda_driver_version(backend);
-        snprintf(out->version, sizeof out->version, "%d.%d", driver / 1000, driver % 1000 / 10);
+        snprintf(out->version, sizeof out->version, "%d.%d", MAJOR_MINOR(driver));
         return cudev_cuda_load(&out->handle, &ignored) == CUDEV_OK;
     }
     math_library *library = strcmp(name, "cublas") ? &sparse : &blas;

@@ -7,7 +7,6 @@
 
 #include "base/arch.h"
 #include "base/attributes.h"
-#include "core/pci.h"
 
 bool cudev_probe_answered(probed_gpu *gpu, nvmlReturn_t result)
 {
@@ -28,16 +27,22 @@ static void report_memory(probed_gpu *gpu, cudev_report *report)
     report_reading(report, "memory_used", memory.used);
 }
 
+bool cudev_probe_location(const nvmlPciInfo_t *info, char text[CUDEV_PCI_TEXT])
+{
+    cudev_pci location;
+    cudev_error ignored;
+    if (cudev_pci_parse(info->busId, strnlen(info->busId, sizeof info->busId), &location, &ignored) !=
+        CUDEV_OK)
+        return false;
+    cudev_pci_format(&location, text);
+    return true;
+}
+
 static void report_location(probed_gpu *gpu, cudev_report *report)
 {
     nvmlPciInfo_t info;
-    cudev_pci location;
-    cudev_error ignored;
-    if (!ASK(nvmlDeviceGetPciInfo_v3, &info) ||
-        cudev_pci_parse(info.busId, strnlen(info.busId, sizeof info.busId), &location, &ignored) != CUDEV_OK)
-        return;
-    cudev_pci_format(&location, gpu->pci);
-    cudev_report_text(report, "pci", gpu->pci);
+    if (ASK(nvmlDeviceGetPciInfo_v3, &info) && cudev_probe_location(&info, gpu->pci))
+        cudev_report_text(report, "pci", gpu->pci);
 }
 
 static void report_chip(probed_gpu *gpu, bool with_multiprocessors, cudev_report *report)

@@ -3,12 +3,13 @@
 #define CUDEV_CORE_PROBE_GPU_H
 
 #include "backend/nvml/nvml.h"
+#include "core/pci.h"
 #include "core/probe/probe.h"
 
 typedef struct {
     nvmlDevice_t handle;
     nvmlReturn_t ailment; /* the first result which said that the GPU is unwell */
-    char pci[32];
+    char pci[CUDEV_PCI_TEXT];
 } probed_gpu;
 
 /* True if the call gave its reading; otherwise that is unknown. */
@@ -21,6 +22,9 @@ static inline void report_reading(cudev_report *report, const char *key, unsigne
     if (value <= INT64_MAX)
         cudev_report_integer(report, key, (int64_t)value);
 }
+
+/* Spells it as a machine file does; false if it cannot be read. */
+bool cudev_probe_location(const nvmlPciInfo_t *info, char text[CUDEV_PCI_TEXT]);
 
 void cudev_probe_gpu(probed_gpu *gpu, unsigned index, cudev_readings wanted, cudev_report *report);
 void cudev_probe_processes(probed_gpu *gpu, cudev_report *report);

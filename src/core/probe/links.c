@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/pci.h"
 #include "core/probe/gpu.h"
 
 /* nvml.h's own limit keeps growing (36 by driver 610). */
@@ -11,13 +10,9 @@ enum { MOST_NVLINKS = 64 };
 
 static unsigned find_gpu(const probed_gpu *gpus, unsigned count, const nvmlPciInfo_t *info)
 {
-    cudev_pci location;
-    cudev_error ignored;
     char text[CUDEV_PCI_TEXT];
-    if (cudev_pci_parse(info->busId, strnlen(info->busId, sizeof info->busId), &location, &ignored) !=
-        CUDEV_OK)
+    if (!cudev_probe_location(info, text))
         return count;
-    cudev_pci_format(&location, text);
     unsigned i = 0;
     while (i < count && strcmp(gpus[i].pci, text) != 0)
         i++;

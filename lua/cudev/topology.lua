@@ -76,7 +76,7 @@ local function search(graph, sure, open, floor, keep_ties)
     if size == count then
       local worth = weakest * SCALE + sum
       found = worth > floor and {} or found
-      floor, found[#found + 1] = worth, table.move(set, 1, count, 1, {})
+      floor, found[#found + 1] = worth, tables.slice(set, 1, count)
       return
     end
     local hope = (count * (count - 1) - size * (size + 1)) // 2 * strongest - (keep_ties and 0 or 1)
@@ -225,7 +225,7 @@ function topology.best(task, snapshot)
   local best = sets[1]
       and leaving_most(graph, sets, #open == #pool and worth or search(graph, {}, numbers(pool), 0, false))
     or fallback
-  local added = table.move(best, #sure + 1, #best, 1, {})
+  local added = tables.slice(best, #sure + 1, #best)
   table.sort(added)
   return tables.map(tables.joined(sure, added), function(position) return pool[position] end)
 end

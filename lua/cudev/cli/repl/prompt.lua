@@ -2,12 +2,12 @@
 
 local console = require("cudev.cli.console")
 local failure = require("cudev.failure")
-local input = require("cudev.repl.input")
-local pretty = require("cudev.repl.pretty")
+local input = require("cudev.cli.repl.input")
+local pretty = require("cudev.cli.repl.pretty")
 local system = require("cudev.core").system
 local text = require("cudev.text")
 
-local repl = {}
+local prompt = {}
 
 ---@param source string
 ---@return function? chunk
@@ -47,8 +47,8 @@ local function step(read)
 end
 
 ---@return integer status From a pipe, 1 if any statement failed.
-function repl.run()
-  _G.cudev, _G.help = require("cudev"), require("cudev.repl.help").show
+function prompt.run()
+  _G.cudev, _G.help = require("cudev"), require("cudev.cli.repl.help").show
   local is_terminal, has_failed = system.terminal_width(0) ~= nil, false
   local read = input.open(is_terminal)
   if is_terminal then
@@ -68,4 +68,4 @@ function repl.run()
   return has_failed and not is_terminal and 1 or 0
 end
 
-return repl
+return prompt

@@ -5,6 +5,7 @@ local Holdings = require("cudev.lease.holdings")
 local core = require("cudev.core")
 local failure = require("cudev.failure")
 local filters = require("cudev.pick.filters")
+local holders = require("cudev.lease.holders")
 local ledger = require("cudev.lease.ledger")
 local tables = require("cudev.tables")
 
@@ -48,23 +49,18 @@ end
 
 function Waiter:__close() self.draft:withdraw() end
 
----@return integer
-function Waiter:least()
-  return self.errand.request.count == "all" and 1 or self.errand.request.count --[[@as integer]]
-end
-
 ---A record never changes, so a new list of GPUs takes a new one, with the old place in the queue.
 ---@param decision cudev.Decision
 ---@param holdings cudev.Holdings
 function Waiter:enrol(decision, holdings)
   local request = self.errand.request
-  local uuids = #decision.awaited >= self:least() and tables.pluck(decision.awaited, "uuid") or {}
+  local uuids = #decision.awaited >= request.least and tables.pluck(decision.awaited, "uuid") or {}
   if request.kind ~= "lease" or table.concat(uuids, ",") == self.published then
     return
   end
   local record = ledger.new_record("waiter", request, holdings)
   record.gpus, record.since, record.count, record.max_held =
-    uuids, self.errand.since, self:least(), holdings:limit(request)
+    uuids, self.errand.since, request.least, holdings:limit(request)
   record.share = request.share and uuids[1] and filters.promise(filters.emptied(decision.awaited[1], {}), request.share)
   local entry = failure.check(ledger.publish(record))
   self.draft:withdraw()
@@ -77,7 +73,7 @@ end
 function Waiter:count_open(decision, holdings)
   local request = self.errand.request
   return #tables.filter(decision.eligible, function(gpu)
-    gpu.leases = tables.map(holdings.leases[gpu.uuid] or {}, ledger.holder)
+    gpu.leases = tables.map(holdings.leases[gpu.uuid] or {}, holders.of)
     if gpu.leases[1] then
       self.errand.memory.leased_at[gpu.uuid], self.errand.memory.idle_since[gpu.uuid] = system.steady_clock(), nil
     end
@@ -97,19 +93,19 @@ function Waiter:glance(decision, now)
     self.stamp, self.glanced_at = stamp, now
     self:read_holders(decision, now)
   end
-  return self.open >= self:least(), self.open > 0
+  return self.open >= self.errand.request.least, self.open > 0
 end
 
 ---@param decision cudev.Decision
 ---@param now number
 function Waiter:read_holders(decision, now)
   local records = ledger.read_if_possible(self.errand.since)
-  local holders = tables.filter(records, Holdings.holds)
-  local signature = table.concat(tables.pluck(holders, "id")) .. records.waiters
+  local leases = tables.filter(records, Holdings.holds)
+  local signature = table.concat(tables.pluck(leases, "id")) .. records.waiters
   self.ahead = records.ahead or 0
   if signature ~= self.signature then
     self.signature, self.changed_at = signature, now
-    self.open = self:count_open(decision, Holdings.new(holders))
+    self.open = self:count_open(decision, Holdings.new(leases))
     self:report(decision)
   end
 end
@@ -143,7 +139,7 @@ function Waiter:is_its_turn(decision)
     end
   end
   local holdings = Holdings.new(ledger.read_if_possible(self.errand.since), self.errand.since)
-  return self:count_open(decision, holdings) >= self:least()
+  return self:count_open(decision, holdings) >= self.errand.request.least
 end
 
 ---Returns when another attempt is worth making.

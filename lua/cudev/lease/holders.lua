@@ -1,0 +1,41 @@
+-- A ledger record as people and policies are shown it.
+
+local system = require("cudev.core").system
+local tables = require("cudev.tables")
+local text = require("cudev.text")
+
+local holders = {}
+
+local user_names = setmetatable({}, {
+  __index = function(known, uid)
+    known[uid] = system.user_name(uid)
+    return known[uid]
+  end,
+})
+
+---@param record cudev.Record
+---@return cudev.Holder
+function holders.of(record)
+  return {
+    id = text.printable(record.id),
+    user = user_names[record.uid],
+    pid = record.pid,
+    command = record.command and text.printable(record.command),
+    note = record.note and text.printable(record.note),
+    since = record.since // 1000000,
+    ["until"] = record["until"] and record["until"] // 1000000,
+    gpus = tables.merge(record.gpus),
+    share = record.share,
+    count = record.count,
+  }
+end
+
+---@param lease cudev.Holder
+---@return string
+function holders.describe(lease)
+  local about = lease.note or lease.command
+  local pid = lease.pid and "pid " .. lease.pid or lease["until"] and "reservation " .. lease.id or "a newer cudev"
+  return ("%s (%s%s)"):format(lease.user, pid, about and ", " .. text.clip(about, 40) or "")
+end
+
+return holders
