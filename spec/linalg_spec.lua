@@ -190,6 +190,7 @@ for _, backend in ipairs(helper.backends) do
         ['line 1: the symmetry is "hermitian"'] = market("real hermitian", "1 1 0\n"),
         ["line 1: it is longer than"] = ("x"):rep(70000),
         ["UTF-16"] = "\xff\xfe" .. real("1 1 0\n"):gsub(".", "%0\0"),
+        ["line 1: it ends with CR alone"] = real("1 1 1\n1 1 1\n"):gsub("\n", "\r"),
         ["line 2: the file ends before"] = real("% only this\n"),
         ["line 2: the number of entries is missing"] = real("2 2\n"),
         ["line 2: the number of rows 99999999999999999999 is out of range"] = real("99999999999999999999 1 0\n"),

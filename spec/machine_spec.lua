@@ -30,11 +30,12 @@ describe("a machine file", function()
     assert.equal("GPU-1", cudev.pick().visible_devices)
   end)
 
-  it("reads the same with a byte-order mark, CRLF, a comment or no last line end", function()
+  it("reads the same with a byte-order mark, CRLF, a comment, a comma too many or no last line end", function()
     for _, text in ipairs({
       "\239\187\191" .. MINIMAL,
       MINIMAL:gsub("\n", "\r\n"),
       "// mine\n" .. MINIMAL,
+      MINIMAL:gsub('"a"', '"a",'),
       MINIMAL:sub(1, -2),
     }) do
       assert(load(text))
@@ -61,6 +62,10 @@ describe("a machine file", function()
     [MINIMAL .. MINIMAL] = "2 JSON values",
     [MINIMAL:gsub(".", "%0\0")] = "UTF%-16",
     [("["):rep(300000)] = "not JSON",
+    [MINIMAL:gsub('"a"', '"a" "uuid": "GPU-2", "name": "b"')] = 'an object has "uuid" twice',
+    [MINIMAL:gsub('"a"', '"a", "power": 61,5')] = "5 has no key .*comma in a number",
+    [MINIMAL:gsub('"a"', '"a", "power" 61')] = "power has no key .*colon missing",
+    [MINIMAL:gsub('"a"', '"a", "cpus": "0-70000"')] = "at most 65536 numbers",
     ["[1]"] = "must be an object",
     ['{"format":2,"gpus":[]}'] = "format is 2, which needs a newer cudev",
     ['{"gpus":[]}'] = "format is missing",

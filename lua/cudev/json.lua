@@ -3,6 +3,7 @@
 local dkjson = require("dkjson")
 local failure = require("cudev.failure")
 local files = require("cudev.files")
+local tables = require("cudev.tables")
 local text = require("cudev.text")
 
 local json = { null = dkjson.null }
@@ -52,11 +53,40 @@ function json.encode(value, key_order, one_line)
   return dkjson.encode(prepare(value, ranks), { indent = not one_line })
 end
 
+---dkjson lets a key repeat and a value go without one. In a file that was typed, either means that something is lost.
+---@param source string
+---@param at integer
+---@param null table
+---@return any value
+---@return integer after
+---@return string? problem
+local function decode_typed(source, at, null)
+  local fields, flaw = {}, nil
+  local Object = { __jsontype = "object" }
+  function Object.__newindex(object, key, value)
+    if type(key) ~= "string" then
+      local shown = type(value) == "table" and "a value" or text.clip(value, 40)
+      flaw = flaw or shown .. " has no key (is a colon missing, or is there a comma in a number?)"
+    elseif tables.group(fields, object)[key] ~= nil then
+      flaw = flaw or ('an object has "%s" twice (are the braces between two missing?)'):format(text.clip(key, 40))
+    end
+    tables.group(fields, object)[key] = value
+  end
+  local result, after, problem = dkjson.decode(source, at, null, Object, { __jsontype = "array" })
+  for object, own in pairs(fields) do
+    for key, value in pairs(own) do
+      rawset(object, key, value)
+    end
+  end
+  Object.__newindex = nil
+  return result, after, problem or flaw
+end
+
 ---@param path string
 ---@param in_bulk boolean? Decodes with LPeg, which is twice as fast but slow to load and strict about commas.
 ---@return any[] values Every value in the file, one after another; null is `json.null`.
 function json.read_all(path, in_bulk)
-  local decode = (in_bulk and dkjson.use_lpeg() or dkjson).decode
+  local decode = in_bulk and dkjson.use_lpeg().decode or decode_typed
   local source, values, at = files.read(path), {}, 1
   repeat
     local parsed, value, after, problem = pcall(decode, source, at, json.null)

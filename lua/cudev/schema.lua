@@ -72,7 +72,10 @@ local flag = reader("true or false", function(value)
     return value
   end
 end)
-local cpus = spelt('a list such as "0-31,64-95"', function(value) return ranges.parse(value) and value end)
+local cpus = spelt(
+  'a list of at most 65536 numbers, such as "0-31,64-95"',
+  function(value) return ranges.parse(value) and value end
+)
 local uuid = spelt(
   "up to 95 characters with no space or comma",
   function(value) return #value < 96 and value:match("^[!-+\45-~]+$") end

@@ -52,6 +52,9 @@ static cudev_status next_line(reader *in, bool skip_comments, cudev_error *err)
 {
     while (fgets_unlocked(in->line, sizeof in->line, in->file)) {
         in->line_number++;
+        char *carriage_return = in->line_number == 1 ? strchr(in->line, '\r') : NULL;
+        if (carriage_return && *skip_blanks(carriage_return))
+            return BAD_LINE("it ends with CR alone; save the file with LF or CRLF line ends");
         if (!strchr(in->line, '\n') && !feof(in->file))
             return BAD_LINE(
                 "it is longer than %d bytes, or not plain text (save UTF-16 as UTF-8; unpack an archive)",
