@@ -38,6 +38,7 @@ for _, backend in ipairs(helper.backends) do
       assert.equal(backend.name, cudev.backend())
       for _, key in ipairs({
         device.ordinal,
+        tostring(device.ordinal),
         uuid,
         uuid:upper(),
         uuid:sub(1, 12),
@@ -164,6 +165,12 @@ describe("the devices of a replayed machine", function()
     use_gpus({ { attrs = attrs } })
     assert.equal(124, #rows)
     assert.same(attrs, cudev.device(0):attrs())
+  end)
+
+  it("are not found by a UUID that starts with the digits of an ordinal", function()
+    use_gpus({ { uuid = "GPU-1234abcd" }, { uuid = "GPU-2034abcd" } })
+    assert.same({ 1, 0, 1 }, { cudev.device("1").ordinal, cudev.device("1234").ordinal, cudev.device("GPU-2").ordinal })
+    fails("NO_DEVICE", "there is no device 2", cudev.device("2"))
   end)
 
   it("make up nothing that the file leaves out", function()

@@ -1,11 +1,12 @@
 #include "core/device.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/attributes.h"
 #include "core/pci.h"
 
-enum { PROHIBITED = 2 };
+enum { PROHIBITED = 2, ORDINAL_DIGITS = 3 };
 
 cudev_status cudev_device_check_ordinal(cudev_backend *backend, int64_t ordinal, cudev_error *err)
 {
@@ -36,6 +37,12 @@ static bool sits_at(const cudev_identity *identity, const cudev_pci *wanted)
 cudev_status cudev_device_find(cudev_backend *backend, const char *text, size_t length, int *ordinal,
                                cudev_error *err)
 {
+    /* As from arg[1] or a variable. Taken for the start of a UUID, "1" could open any GPU. */
+    if (length > 0 && length <= ORDINAL_DIGITS && strspn(text, "0123456789") == length) {
+        *ordinal = (int)strtol(text, NULL, 10);
+        return cudev_device_check_ordinal(backend, *ordinal, err);
+    }
+
     cudev_pci location;
     bool by_location = memchr(text, ':', length) || !strncmp(text, "pci_", 4);
     if (by_location && cudev_pci_parse(text, length, &location, err) != CUDEV_OK)

@@ -7,7 +7,7 @@
 
 cudev_status cudev_device_check_ordinal(cudev_backend *backend, int64_t ordinal, cudev_error *err);
 
-/* By UUID, by a prefix of one (with or without "GPU-"), or by PCI location. */
+/* By UUID, by a prefix of one (with or without "GPU-"), by PCI location, or by an ordinal in digits. */
 cudev_status cudev_device_find(cudev_backend *backend, const char *text, size_t length, int *ordinal,
                                cudev_error *err);
 
