@@ -64,7 +64,7 @@ describe("a pick", function()
       refusal({ min_free = "30G" })
     )
     assert.matches(
-      "3 GPUs are needed, and only 2 would do.*in use by python %(pid 7731, u1%)",
+      "3 GPUs are needed, and only 2 can be had.*in use by python %(pid 7731, u1%)",
       refusal({ count = 3, idle = true })
     )
   end)
@@ -136,6 +136,9 @@ describe("a pick", function()
       ['unknown option "min_fre" %(did you mean "min_free"'] = { min_fre = 1 },
       ['did you mean "most%-free"'] = { policy = "mostfree" },
       ['did you mean "temperature"'] = { where = "true or temprature < 1" },
+      ['"temp" %(did you mean "temperature"'] = { where = "temp < 80" },
+      ["compare sm, as in"] = { where = "compute_capability >= 8.6" },
+      ["more than 65536 numbers, which is the limit"] = { gpus = "0-70000" },
       ["bad option count"] = { count = 0 },
       ["bad option gpus"] = { gpus = "first" },
       ["must be a list"] = { exclude = { [2] = true } },
@@ -143,6 +146,15 @@ describe("a pick", function()
     }) do
       assert.error_matches(function() cudev.pick(options) end, cause)
     end
+  end)
+
+  it("keeps to every --exclude and --where that is given", function()
+    local function left(...)
+      return helper.cudev({ "pick", "--machine", "dgx-a100", "-n", "all", "--format", "index", ... }).stdout
+    end
+    assert.equal("0,5,6\n", left("--exclude", "1-3", "--exclude", "7", "--exclude", "4"))
+    assert.equal("2,7\n", left("--where", "index < 3 or index == 7", "--where", "index > 1"))
+    assert.equal("2\n", left("--gpus", "0-3", "--gpus", "2"))
   end)
 
   it("rejects a GPU for an unknown reading only when that is asked for", function()

@@ -315,6 +315,7 @@ for _, backend in ipairs(helper.backends) do
       raises("6 and 5", a.dot, a, m:zeros(5))
       raises("f64 and f32", a.dot, a, m:zeros(6, "f32"))
       raises("2 dimensions", a.sum, a, { axis = 1 })
+      raises("dot takes no axis", a.dot, a, a, { axis = 1 })
       raises("axis must be 1 or 2", a.sum, a:reshape({ 2, 3 }), { axis = 0 })
       raises('did you mean "axis"', a.sum, a, { axes = 1 })
       raises('unknown option "ddof"', a.mean, a, { ddof = 1 })

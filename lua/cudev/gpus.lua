@@ -80,7 +80,7 @@ end
 ---@param gpu cudev.Gpu
 ---@return integer?
 function gpus.memory_used(gpu)
-  return gpu.memory_used or gpu.memory_total and gpu.memory_free and gpu.memory_total - gpu.memory_free
+  return gpu.memory_used or gpu.memory_total and gpu.memory_free and math.max(gpu.memory_total - gpu.memory_free, 0)
 end
 
 ---Whether something other than this process computes on it. A container sees no processes but its own, so where

@@ -5,15 +5,18 @@ local ranges = {}
 local MOST = 1 << 16
 
 ---@param list string
----@return integer[]? numbers nil if that is no such list, or one of more than 65,536.
+---@return integer[]? numbers nil if that is no such list, or too long a one.
+---@return string? excess The limit, if that is why.
 function ranges.parse(list)
   local numbers = {}
   for item in (list .. ","):gmatch("([^,]*),") do
     local from, to = item:match("^(%d+)%-(%d+)$")
     local first = math.tointeger(tonumber(from or item:match("^%d+$") or "-1"))
     local last = to and math.tointeger(tonumber(to)) or not to and first
-    if not (first and last) or first < 0 or last < first or last - first >= MOST - #numbers then
+    if not (first and last) or first < 0 or last < first then
       return nil
+    elseif last - first >= MOST - #numbers then
+      return nil, ("has more than %d numbers, which is the limit"):format(MOST)
     end
     for number = first, last do
       numbers[#numbers + 1] = number

@@ -27,7 +27,7 @@ void cudev_lua_require_ok(lua_State *L, cudev_status status, const cudev_error *
         luaL_error(L, "%s (%s)", err->message, cudev_status_name(status));
 }
 
-enum { LONGEST = 64 };
+enum { LONGEST = 64, SHORTEST_START = 3 };
 
 /* Edit distance over the first LONGEST letters, whatever their case. */
 static int distance(const char *a, const char *b)
@@ -51,7 +51,9 @@ const char *cudev_lua_push_unknown(lua_State *L, const char *what, const char *n
 {
     const char *nearest = *names;
     for (int least = INT_MAX; *names; names++) {
-        int edits = distance(name, *names);
+        /* Cutting a name short is one slip, however many letters go. */
+        bool is_cut = strlen(name) >= SHORTEST_START && !strncasecmp(name, *names, strlen(name));
+        int edits = is_cut ? 1 : distance(name, *names);
         if (edits < least) {
             least = edits;
             nearest = *names;

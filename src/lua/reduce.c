@@ -92,6 +92,7 @@ static int norm(lua_State *L)
 
 static int dot(lua_State *L)
 {
+    luaL_argcheck(L, !lua_istable(L, 3) || lua_getfield(L, 3, "axis") == LUA_TNIL, 3, "dot takes no axis");
     return reduce_whole(L, CUDEV_DOT, cudev_lua_check_array(L, 2), 0);
 }
 

@@ -37,6 +37,19 @@ local FOR_LEASES = {
   { "--note", "TEXT", "A remark that list shows." },
 }
 
+-- How a flag that is given again adds to itself. Of any other, the last counts.
+local JOINED = { exclude = "%s,%s", where = "(%s) and (%s)" }
+
+---@param option string
+---@return fun(value: string): any, string?
+local function reader_of(option)
+  local given
+  return function(value)
+    given = given and JOINED[option] and JOINED[option]:format(given, value) or value
+    return request.READERS[option](given, true)
+  end
+end
+
 ---@param flags string
 ---@return string
 local function option_of(flags) return (flags:match("%-%-(.*)"):gsub("%-", "_")) end
@@ -47,9 +60,8 @@ local function option_of(flags) return (flags:match("%-%-(.*)"):gsub("%-", "_"))
 function choosing.define(command, is_lease, formats)
   for _, group in ipairs({ FOR_ALL, is_lease and FOR_LEASES or nil }) do
     for _, flag in ipairs(group) do
-      local read = request.READERS[option_of(flag[1])]
       if flag[2] then
-        local convert = parser.reading(flag[1]:match("%-%-.*"), function(value) return read(value, true) end)
+        local convert = parser.reading(flag[1]:match("%-%-.*"), reader_of(option_of(flag[1])))
         command:option(flag[1], flag[3]):argname(flag[2]):convert(convert)
       else
         command:flag(flag[1], flag[3])

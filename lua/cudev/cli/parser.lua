@@ -67,7 +67,9 @@ function parser.parse(words)
   local only = parser.command(words[1]) and words[1] or nil
   local ok, result = parser.build(only):pparse(tables.slice(words, 1, #words))
   if not ok then
-    failure.raise("USAGE", "%s (see cudev %s--help)", result:gsub("\n", ". "), only and only .. " " or "")
+    local runs_job = (only == "run" or only == "bind") and not tables.set(words)["--"]
+    local hint = runs_job and "the command and its own flags go after --; " or ""
+    failure.raise("USAGE", "%s (%ssee cudev %s--help)", result:gsub("\n", ". "), hint, only and only .. " " or "")
   end
   for back, _ in ipairs(result.job or {}) do
     if words[#words + 1 - back] ~= result.job[#result.job + 1 - back] then

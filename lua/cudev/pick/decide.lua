@@ -152,7 +152,7 @@ return function(request, survey, holdings, memory)
   end
   decision.shortfall = impossible
     or fitting == 0 and "no GPU fits"
-    or ("%d GPUs are needed, and only %d would do"):format(least, fitting)
+    or ("%d GPUs are needed, and only %d can be had"):format(least, fitting)
   for _, gpu in ipairs(decision.candidates) do
     decision.reasons[gpu] = "fits" .. merits(gpu, request)
   end

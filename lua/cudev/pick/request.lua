@@ -33,9 +33,9 @@ local function gpu_set(value)
   end
   local set = { indexes = {}, prefixes = {}, text = table.concat(items, ",") }
   for item in set.text:gmatch("[^,%s]+") do
-    local numbers = require("cudev.ranges").parse(item)
+    local numbers, excess = require("cudev.ranges").parse(item)
     if not numbers and not item:upper():find("^[GM][PI][UG]%-.") then
-      return nil, ('"%s" is not an index, a range such as 0-3, or a UUID'):format(item)
+      return nil, ('"%s" %s'):format(item, excess or "is not an index, a range such as 0-3, or a UUID")
     end
     set.prefixes[#set.prefixes + 1] = not numbers and item:lower() or nil
     for _, index in ipairs(numbers or {}) do
@@ -52,7 +52,8 @@ end
 local function share(value, needs_unit)
   local above, below = tostring(value):match("^%s*(%d+)%s*/%s*(%d+)%s*$")
   local fraction = above and tonumber(above) / tonumber(below) or tonumber(value)
-  if above or fraction and fraction > 0 and fraction < 1 then
+  local is_whole_gpu = math.type(value) == "float" and value == 1 -- as 1 / jobs gives; the integer 1 is a byte
+  if above or is_whole_gpu or fraction and fraction > 0 and fraction < 1 then
     return fraction > 0 and fraction <= 1 and { fraction = fraction } or nil, "a fraction must be above 0 and at most 1"
   end
   local bytes, cause = units.size(value, needs_unit)

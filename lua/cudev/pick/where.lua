@@ -133,7 +133,9 @@ local function evaluate(expression, gpu)
   local ok, result = run_bounded(assert(load("return " .. expression, "=where", "t", scope)))
   unknown = unknown or not ok and tostring(result):find("attempt to .*nil") and missing or nil
   if not ok and not unknown then
-    failure.raise("USAGE", 'where "%s" was stopped: %s', expression:sub(1, 80), tostring(result))
+    local is_text = tostring(result):find("attempt to compare") and expression:find("compute_capability")
+    local hint = is_text and " (compute_capability is text; compare sm, as in sm >= 86)" or ""
+    failure.raise("USAGE", 'where "%s" was stopped: %s%s', expression:sub(1, 80), tostring(result), hint)
   end
   return ok and result, unknown
 end
