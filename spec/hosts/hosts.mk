@@ -2,7 +2,7 @@
 
 HOSTS := $(BUILD)/hosts
 THREAD_BUILD := $(BUILD)/thread-sanitized
-if_runtime = $(if $(wildcard $(shell $(CC) -print-file-name=lib$1.so)),$2)
+if_runtime = $(if $(wildcard $(shell $(CC) -print-file-name=lib$1.so 2>/dev/null)),$2)
 
 SPEC_PROGRAMS += $(HOSTS)/host $(HOSTS)/embed $(if $(wildcard $(TOOLKIT_HOME)/include/cublas_v2.h),$(HOSTS)/embed-cuda)
 ifeq ($(SANITIZE),)
