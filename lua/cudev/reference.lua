@@ -50,7 +50,8 @@ return {
     { 'cudev.devices{ min_cc = "7.5" }', "A list of Device; the option may be left out." },
     {
       "cudev.device(which)",
-      "By ordinal (text of up to three digits is one), UUID, UUID prefix, PCI location or a snapshot's GPU. Whatever takes a Device takes these too."
+      "By ordinal (text of up to three digits is one), UUID, UUID prefix, PCI location or a snapshot's GPU."
+        .. " Whatever takes a Device takes these too."
         .. FAILS
         .. "`NO_DEVICE`, `NO_DRIVER`, or `BAD_INPUT` if it is ambiguous.",
     },
