@@ -1,8 +1,7 @@
--- Sums along an axis, one-pass statistics and scratch memory, against PyTorch and the CUDA runtime.
+-- Sums along an axis and one-pass statistics, against PyTorch.
 
 local json = require("dkjson")
 local measure = require("bench.measure")
-local peers = require("peers")
 
 local SHAPES = { { 1 << 22, 16 }, { 1 << 18, 256 }, { 4096, 16384 }, { 16, 1 << 22 } }
 
@@ -81,44 +80,10 @@ local function statistics(data, torch)
 end
 
 ---@param m cudev.Manager
----@param torch table<string, number>
-local function scratch(m, torch)
-  local TIMES = 1000
-  local loop, runtime = measure.race(
-    100,
-    measure.timed(function()
-      for _ = 1, TIMES do
-        local _ <close> = m:scratch(1 << 18, "f32")
-      end
-    end),
-    function() return (peers.malloc_async(1 << 20, TIMES)) end
-  )
-  local ours = loop / TIMES
-  measure.table("Taking and giving back 1 MiB", "work", "ns", "cudev is so many times as fast", "target")
-  measure.row("`m:scratch` and close, from Lua", ("%.0f"):format(ours * 1e9), "", "")
-  measure.row(
-    "`cudaMallocAsync` and `cudaFreeAsync`, from C",
-    ("%.0f"):format(runtime * 1e9),
-    measure.judge(runtime > ours, "%.1f", runtime / ours),
-    "1"
-  )
-  for _, form in ipairs({ { "empty", '"cuda"' }, { "empty_on_device", "x.device" } }) do
-    local theirs = torch[form[1]]
-    measure.row(
-      ("`torch.empty(n, device=%s)`"):format(form[2]),
-      ("%.0f"):format(theirs * 1e9),
-      measure.judge(theirs >= 10 * ours, "%.1f", theirs / ours),
-      "10"
-    )
-  end
-end
-
----@param m cudev.Manager
 ---@param peak number Bytes a second.
 return function(m, peak)
   local torch = time_pytorch()
   local data <close> = assert(m:random(1 << 30, "f32", 1))
   axis_sums(m, data, torch, peak)
   statistics(data, torch)
-  scratch(m, torch)
 end

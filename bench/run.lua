@@ -34,6 +34,7 @@ if gpu and cudev.runtime_version() > 0 and is_wanted("gpu") then
   chart:write(require("bench.chart")(require("bench.reductions")(m, peak), m.device:name()))
   m:collect()
   require("bench.arrays")(m, peak)
+  require("bench.scratch")(m)
   require("bench.solver")(m)
 end
 require("bench.processes").clean_up()

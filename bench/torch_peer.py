@@ -23,13 +23,7 @@ def main() -> None:
     wait = torch.cuda.current_stream().synchronize
     wait()
 
-    def allocate(device: "str | torch.device") -> None:
-        for _ in range(1000):
-            torch.empty(2**18, device=device)
-
     results = {
-        "empty": median_seconds(lambda _: allocate("cuda"), 30) / 1000,
-        "empty_on_device": median_seconds(lambda _: allocate(data.device), 30) / 1000,
         "stats": median_seconds(lambda _: (data.sum(), data.aminmax(), torch.var_mean(data), wait()), 30),
     }
     for shape in sys.argv[1:]:

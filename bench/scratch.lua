@@ -1,0 +1,53 @@
+-- Taking and giving back scratch memory, against the CUDA runtime and PyTorch. This is all the host's work, and a
+-- virtual core's speed can halve from one second to the next, so the contenders take turns on one core.
+
+local measure = require("bench.measure")
+local peers = require("peers")
+local system = require("cudev.core").system
+
+local TIMES = 1000
+
+---@param m cudev.Manager
+---@return number ours Seconds, as are the rest.
+---@return number runtime
+---@return number torch_by_name
+---@return number torch_by_tensor
+local function race(m)
+  local pipe = os.tmpname()
+  assert(os.remove(pipe) and os.execute("mkfifo " .. pipe))
+  local answers <close> = assert(io.popen(("python3 bench/torch_empty.py %d <%s"):format(TIMES, pipe)))
+  local requests <close> = assert(io.open(pipe, "w"))
+  os.remove(pipe)
+  local function pytorch(form)
+    return function()
+      assert(requests:write(form, "\n")):flush()
+      return assert(answers:read("n"), "the benchmark needs python3 with PyTorch")
+    end
+  end
+  return measure.race(300, function()
+    local start = measure.now()
+    for _ = 1, TIMES do
+      local _ <close> = m:scratch(1 << 18, "f32")
+    end
+    return (measure.now() - start) / TIMES
+  end, function() return (peers.malloc_async(1 << 20, TIMES)) end, pytorch("name"), pytorch("tensor"))
+end
+
+---@param m cudev.Manager
+return function(m)
+  local allowed = assert(system.allowed_cpus())
+  assert(system.pin_to_cpus({ allowed[#allowed] }))
+  local ours, runtime, by_name, by_tensor = race(m)
+  assert(system.pin_to_cpus(allowed))
+
+  measure.table("Taking and giving back 1 MiB", "work", "ns", "cudev is so many times as fast", "target")
+  measure.row("`m:scratch` and close, from Lua", ("%.0f"):format(ours * 1e9), "", "")
+  for _, peer in ipairs({
+    { work = "`cudaMallocAsync` and `cudaFreeAsync`, from C", seconds = runtime, target = 1 },
+    { work = '`torch.empty(n, device="cuda")`', seconds = by_name, target = 10 },
+    { work = "`torch.empty(n, device=x.device)`", seconds = by_tensor, target = 10 },
+  }) do
+    local ratio = measure.judge(peer.seconds >= peer.target * ours, "%.1f", peer.seconds / ours)
+    measure.row(peer.work, ("%.0f"):format(peer.seconds * 1e9), ratio, tostring(peer.target))
+  end
+end
