@@ -3,6 +3,7 @@
 
 local measure = require("bench.measure")
 local peers = require("peers")
+local processes = require("bench.processes")
 local system = require("cudev.core").system
 
 local TIMES = 1000
@@ -13,24 +14,28 @@ local TIMES = 1000
 ---@return number torch_by_name
 ---@return number torch_by_tensor
 local function race(m)
-  local pipe = os.tmpname()
-  assert(os.remove(pipe) and os.execute("mkfifo " .. pipe))
+  local pipe = processes.folder .. "/requests"
+  assert(os.execute("mkfifo " .. pipe))
   local answers <close> = assert(io.popen(("python3 bench/torch_empty.py %d <%s"):format(TIMES, pipe)))
   local requests <close> = assert(io.open(pipe, "w"))
-  os.remove(pipe)
   local function pytorch(form)
     return function()
       assert(requests:write(form, "\n")):flush()
       return assert(answers:read("n"), "the benchmark needs python3 with PyTorch")
     end
   end
-  return measure.race(300, function()
-    local start = measure.now()
+  local loop = measure.timed(function()
     for _ = 1, TIMES do
       local _ <close> = m:scratch(1 << 18, "f32")
     end
-    return (measure.now() - start) / TIMES
-  end, function() return (peers.malloc_async(1 << 20, TIMES)) end, pytorch("name"), pytorch("tensor"))
+  end)
+  return measure.race(
+    300,
+    function() return loop() / TIMES end,
+    function() return (peers.malloc_async(1 << 20, TIMES)) end,
+    pytorch("name"),
+    pytorch("tensor")
+  )
 end
 
 ---@param m cudev.Manager

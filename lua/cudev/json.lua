@@ -64,13 +64,14 @@ local function decode_typed(source, at, null)
   local fields, flaw = {}, nil
   local Object = { __jsontype = "object" }
   function Object.__newindex(object, key, value)
+    local own = tables.group(fields, object)
     if type(key) ~= "string" then
       local shown = type(value) == "table" and "a value" or text.clip(value, 40)
       flaw = flaw or shown .. " has no key (is a colon missing, or is there a comma in a number?)"
-    elseif tables.group(fields, object)[key] ~= nil then
+    elseif own[key] ~= nil then
       flaw = flaw or ('an object has "%s" twice (are the braces between two missing?)'):format(text.clip(key, 40))
     end
-    tables.group(fields, object)[key] = value
+    own[key] = value
   end
   local result, after, problem = dkjson.decode(source, at, null, Object, { __jsontype = "array" })
   for object, own in pairs(fields) do

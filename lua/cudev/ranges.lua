@@ -1,8 +1,6 @@
 -- Lists of numbers as Linux writes them: "0-31,64-95".
 
-local ranges = {}
-
-local MOST = 1 << 16
+local ranges = { MOST = 1 << 16 }
 
 ---@param list string
 ---@return integer[]? numbers nil if that is no such list, or too long a one.
@@ -15,8 +13,8 @@ function ranges.parse(list)
     local last = to and math.tointeger(tonumber(to)) or not to and first
     if not (first and last) or first < 0 or last < first then
       return nil
-    elseif last - first >= MOST - #numbers then
-      return nil, ("has more than %d numbers, which is the limit"):format(MOST)
+    elseif last - first >= ranges.MOST - #numbers then
+      return nil, ("has more than %d numbers, which is the limit"):format(ranges.MOST)
     end
     for number = first, last do
       numbers[#numbers + 1] = number

@@ -73,7 +73,7 @@ local flag = reader("true or false", function(value)
   end
 end)
 local cpus = spelt(
-  'a list of at most 65536 numbers, such as "0-31,64-95"',
+  ('a list of at most %d numbers, such as "0-31,64-95"'):format(ranges.MOST),
   function(value) return ranges.parse(value) and value end
 )
 local uuid = spelt(

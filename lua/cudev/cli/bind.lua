@@ -7,7 +7,7 @@ local system = require("cudev.core").system
 return {
   summary = "Give this local rank a GPU of the job's, and the CPUs next to it.",
   examples = { "srun --gres=gpu:4 --ntasks-per-node=4 cudev bind -- ./solver", "mpirun -np 8 cudev bind --dry-run" },
-  failure_status = 125,
+  runs_job = true,
   define = function(command)
     command:flag("--dry-run", "Print the plan and run nothing.")
     command:argument("job", "The command and its arguments, after --."):argname("CMD"):args("*")

@@ -9,7 +9,7 @@ local cli = {}
 
 local STATUSES = { NO_MATCH = 1, TIMEOUT = 1, OUT_OF_MEMORY = 1, DEVICE_FAULT = 1, NO_DRIVER = 3, NO_DEVICE = 3 }
 local ASKS_DRIVER = { pick = true, run = true, reserve = true, list = true, bind = true }
-local BAD_USAGE, NO_ANSWER, SIGINT = 2, 3, 2
+local BAD_USAGE, NO_ANSWER, JOB_NOT_STARTED, SIGINT = 2, 3, 125, 2
 
 ---@param command cudev.Command
 ---@param args table
@@ -38,7 +38,10 @@ local function report(problem, command)
   if known.code == "NO_DRIVER" then
     console.note("to try it with no GPU, replay a machine: --machine dgx-a100")
   end
-  return command and command.failure_status or known.unanswered and NO_ANSWER or STATUSES[known.code] or BAD_USAGE
+  if command and command.runs_job then
+    return JOB_NOT_STARTED
+  end
+  return known.unanswered and NO_ANSWER or STATUSES[known.code] or BAD_USAGE
 end
 
 ---Starting NVML is most of a pick's time, and the rest of cudev can load meanwhile.

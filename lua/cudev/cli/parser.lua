@@ -13,7 +13,7 @@ local parser = {}
 ---@field examples string[]
 ---@field define fun(command: table) Adds its flags to an argparse command.
 ---@field run fun(args: table): integer? Gives the exit status; nil is 0.
----@field failure_status integer? Stands for every failure of its own.
+---@field runs_job boolean? It becomes the command after --, so one status stands for every failure of its own.
 ---@field refuses_machine_variable boolean?
 
 local NAMES =
@@ -64,11 +64,12 @@ end
 ---@param words string[]
 ---@return table args
 function parser.parse(words)
-  local only = parser.command(words[1]) and words[1] or nil
+  local command = parser.command(words[1])
+  local only = command and words[1]
   local ok, result = parser.build(only):pparse(tables.slice(words, 1, #words))
   if not ok then
-    local runs_job = (only == "run" or only == "bind") and not tables.set(words)["--"]
-    local hint = runs_job and "the command and its own flags go after --; " or ""
+    local lacks_dashes = command and command.runs_job and not tables.set(words)["--"]
+    local hint = lacks_dashes and "the command and its own flags go after --; " or ""
     failure.raise("USAGE", "%s (%ssee cudev %s--help)", result:gsub("\n", ". "), hint, only and only .. " " or "")
   end
   for back, _ in ipairs(result.job or {}) do

@@ -12,7 +12,7 @@ return {
     "cudev run --share 10G -- python evaluate.py",
     "cudev run -n 2 -- docker run --gpus {docker-gpus} IMAGE",
   },
-  failure_status = 125,
+  runs_job = true,
   refuses_machine_variable = true,
   define = function(command)
     choosing.define(command, true, { "index", "uuid" })

@@ -8,15 +8,12 @@
 
 #define CUDEV_NVML_CONSTANTS(X)                        \
     X(NVML_SUCCESS, 0)                                 \
-    X(NVML_ERROR_INVALID_ARGUMENT, 2)                  \
     X(NVML_ERROR_NOT_SUPPORTED, 3)                     \
     X(NVML_ERROR_NO_PERMISSION, 4)                     \
-    X(NVML_ERROR_NOT_FOUND, 6)                         \
     X(NVML_ERROR_INSUFFICIENT_SIZE, 7)                 \
     X(NVML_ERROR_INSUFFICIENT_POWER, 8)                \
     X(NVML_ERROR_DRIVER_NOT_LOADED, 9)                 \
     X(NVML_ERROR_IRQ_ISSUE, 11)                        \
-    X(NVML_ERROR_LIBRARY_NOT_FOUND, 12)                \
     X(NVML_ERROR_FUNCTION_NOT_FOUND, 13)               \
     X(NVML_ERROR_GPU_IS_LOST, 15)                      \
     X(NVML_ERROR_RESET_REQUIRED, 16)                   \
