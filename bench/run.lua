@@ -5,7 +5,7 @@ package.path = "./?.lua;" .. package.path
 local cudev = require("cudev")
 local measure = require("bench.measure")
 
-local build, wanted = arg[1], require("cudev.tables").set({ table.unpack(arg, 2) })
+local build, wanted = arg[1], require("cudev.util.tables").set({ table.unpack(arg, 2) })
 local machine = cudev.snapshot()
 local gpu = machine and machine.gpus[1]
 
@@ -29,7 +29,7 @@ end
 if gpu and cudev.runtime_version() > 0 and is_wanted("gpu") then
   assert(cudev.replay(nil))
   local m = assert(cudev.manager(0))
-  local peak = assert(require("cudev.trials").peak_bandwidth(m.device))
+  local peak = assert(require("cudev.compute.self_tests").peak_bandwidth(m.device))
   local chart <close> = assert(io.open(build .. "/bench/sum.svg", "w"))
   chart:write(require("bench.chart")(require("bench.reductions")(m, peak), m.device:name()))
   m:collect()

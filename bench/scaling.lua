@@ -94,7 +94,7 @@ return function()
       -- A child starts with its parent's peak, so a small process stands between.
       require("support.native").wait(processes.start("lua5.4 " .. meter .. " lua5.4 scripts/" .. command, peak), true)
       cells[#cells + 1] = measure.judge(seconds < (case[4] and case[4][i] or math.huge), "%.0f", seconds * 1e3)
-      cells[#cells + 1] = ("%.0f"):format(tonumber(require("cudev.files").first_line(peak)) / 2 ^ 20)
+      cells[#cells + 1] = ("%.0f"):format(tonumber(require("cudev.util.files").first_line(peak)) / 2 ^ 20)
     end
     measure.row(table.unpack(cells))
   end

@@ -11,7 +11,7 @@ local system = require("cudev.core").system
 local function processor_time(pids)
   local total = 0
   for _, pid in ipairs(pids) do
-    total = total + tonumber(require("cudev.files").first_line("/proc/" .. pid .. "/schedstat"):match("%d+")) / 1e9
+    total = total + tonumber(require("cudev.util.files").first_line("/proc/" .. pid .. "/schedstat"):match("%d+")) / 1e9
   end
   return total
 end

@@ -1,4 +1,4 @@
-# `make test` runs the specs; SPECS="spec/pci_spec.lua" or any of busted's arguments picks some.
+# `make test` runs the specs; SPECS="spec/core/probe/pci_spec.lua" or any of busted's arguments picks some.
 # `make test-sanitized` runs them under ASan and UBSan. Other files here add to SPEC_PROGRAMS.
 
 SPEC_MODULES := $(patsubst spec/%.c,$(BUILD)/%.so,$(wildcard spec/support/native*.c))

@@ -1,7 +1,9 @@
-# `make check` fails on any finding of the formatter, the linters or the type checker. LUALS is the path of
-# lua-language-server. Each part is a target too, as is one file's lint: `make tidy/src/core/pci.c`.
+# `make check` fails on any finding of the formatter, the linters or the type checker. LUALS and STYLUA are the paths
+# of lua-language-server and stylua. Each part is a target too, as is one file's lint: `make tidy/src/core/probe/pci.c`.
 
 LUALS ?= lua-language-server
+STYLUA ?= stylua
+CHECKED_LUA := lua scripts tools examples bench spec scripts/cudev
 CHECKED_C := $(sort $(shell find src kernels spec examples bench -name '*.[ch]' -o -name '*.cu' -o -name '*.cuh'))
 TIDY_TARGETS := $(addprefix tidy/,$(filter %.c,$(CHECKED_C)))
 
@@ -9,7 +11,7 @@ TIDY_TARGETS := $(addprefix tidy/,$(filter %.c,$(CHECKED_C)))
 check: check-format check-lua check-types check-tidy check-cuda
 
 check-format:
-	@echo 'FORMAT' && clang-format --dry-run -Werror $(CHECKED_C)
+	@echo 'FORMAT' && clang-format --dry-run -Werror $(CHECKED_C) && $(STYLUA) --check $(CHECKED_LUA)
 
 check-tidy: $(TIDY_TARGETS)
 
@@ -24,10 +26,11 @@ tidy/examples/embed.c: private TIDY_FLAGS = \
 
 # clang 14 cannot parse CUDA 13, so nvcc's own warnings stand in for clang-tidy.
 check-cuda:
-	@$(if $(TOOLKIT_NVCC),$(MAKE) -s WERROR=1 $(IMAGES) $(BUILD)/bench/peers.so,echo 'No nvcc: CUDA code is not compiled.')
+	@$(if $(TOOLKIT_NVCC),:,echo 'No CUDA toolkit (nvcc) was found: the kernels cannot be checked.' >&2; exit 1)
+	@$(MAKE) -s WERROR=1 $(IMAGES) $(BUILD)/bench/peers.so
 
 check-lua:
-	@echo 'LUACHECK' && luacheck --quiet lua scripts tools examples bench spec scripts/cudev *.rockspec
+	@echo 'LUACHECK' && luacheck --quiet $(CHECKED_LUA) *.rockspec
 
 # Some releases exit with 0 whatever they find, so the verdict is read as well. .luarc.json says what is checked.
 check-types:

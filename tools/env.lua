@@ -3,7 +3,7 @@
 
 local root, build = arg[1], arg[2]
 package.path = "lua/?.lua;" .. package.path
-local quote = require("cudev.text").shell_word
+local quote = require("cudev.util.text").shell_word
 
 ---Lua 5.4 ignores the plain variable where the versioned one is set, so that takes over what the plain one held.
 ---@param name string

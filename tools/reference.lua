@@ -3,7 +3,7 @@
 local PREFACE = [[
 # API reference
 
-`local cudev = require "cudev"`. `make docs` writes this page from `lua/cudev/reference.lua`, which `help(x)` shows too.
+`local cudev = require "cudev"`. `make docs` writes this page from `lua/cudev/cli/reference/`, as `help(x)` shows it.
 
 - A caller's bug raises: a wrong type, an unknown option, a closed object. An operation on an existing array raises
   when it fails, with the code at the end of its message.
@@ -21,7 +21,7 @@ The options of `pick` and `acquire` are in [choosing.md](choosing.md); [computin
 devices, memory and numbers.]]
 
 print(PREFACE)
-for _, section in ipairs(dofile("lua/cudev/reference.lua")) do
+for _, section in ipairs(dofile("lua/cudev/cli/reference/init.lua")) do
   print(("\n## %s\n\n| Call | What it gives or does |\n|---|---|"):format(section.title))
   for _, entry in ipairs(section) do
     print(("| `%s` | %s |"):format(entry[1], entry[2]))

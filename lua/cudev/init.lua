@@ -1,12 +1,12 @@
 -- cudev: what GPUs are there, which one a job should get, and memory and reductions on it.
 -- This file is the public face; docs/api.md describes it. Choosing is loaded on first use.
 
-local contexts = require("cudev.contexts")
 local core = require("cudev.core")
-local devices = require("cudev.devices")
-local failure = require("cudev.failure")
-local replay = require("cudev.replay")
-local units = require("cudev.units")
+local devices = require("cudev.compute.devices")
+local failure = require("cudev.util.failure")
+local managers = require("cudev.compute.managers")
+local replay = require("cudev.machine.replay")
+local units = require("cudev.util.units")
 
 local public = failure.public
 
@@ -26,9 +26,9 @@ local cudev = {
   interface = core.interface,
   pci = { parse = core.parse_pci },
 
-  manager = contexts.manager,
-  collect = contexts.collect,
-  shutdown = contexts.shutdown,
+  manager = managers.manager,
+  collect = managers.collect,
+  shutdown = managers.shutdown,
 }
 
 ---@return integer version 0 where there is no driver.
@@ -49,8 +49,8 @@ function cudev.policies() return { table.unpack(require("cudev.pick.policy").BUI
 
 ---@type fun(options: { timeout: number|string? }?): cudev.Snapshot?, string?, string?
 cudev.snapshot = public(function(options)
-  local timeout = require("cudev.options").read(options, { timeout = units.duration }).timeout
-  return (require("cudev.snapshot").take(nil, timeout))
+  local timeout = require("cudev.util.options").read(options, { timeout = units.duration }).timeout
+  return (require("cudev.machine.snapshot").take(nil, timeout))
 end)
 
 ---@type fun(options: cudev.Options?): cudev.Choice?, string?, string?
@@ -67,7 +67,7 @@ cudev.acquire = public(function(options)
 end)
 
 ---@type fun(list: cudev.Stats[]): cudev.Stats
-cudev.merge_stats = public(function(list) return require("cudev.stats.merge").concatenated(list) end)
+cudev.merge_stats = public(function(list) return require("cudev.compute.stats.merge").concatenated(list) end)
 
 core.use_size_parser(units.size)
 if not replay.settled and replay.from_environment() then

@@ -72,22 +72,6 @@ function core.close_managers(kept) end
 ---@param parse fun(value: any): integer?, string?
 function core.use_size_parser(parse) end
 
----@param groups table<string, boolean?> The readings that are wanted.
----@param timeout number
----@return table? machine, string?, string?
-function core.probe(groups, timeout) end
-
----Starts NVML in the background, ahead of a probe.
-function core.wake_driver() end
-
----@param value string As in CUDA_VISIBLE_DEVICES.
----@param uuids string[]
----@param ordinals integer How many of the UUIDs, from the first, a number can name.
----@return string[] visible
----@return boolean numeric
----@return boolean repeated
-function core.read_fence(value, uuids, ordinals) end
-
 ---@param path string
 ---@return { count: integer, dtype: cudev.Dtype }?, string?, string?
 function core.describe_npy(path) end
@@ -95,44 +79,6 @@ function core.describe_npy(path) end
 ---@param manager cudev.Manager
 ---@return cudev.Scan?, string?, string?
 function core.open_scan(manager) end
-
----@param folder string
----@return true?, string?, string?
-function core.make_ledger(folder) end
-
----@return integer
-function core.new_token() end
-
----@param folder string
----@return integer stamp Changes when a record comes or goes.
-function core.ledger_stamp(folder) end
-
----@param folder string
----@param record table A Record, with its lists joined by commas.
----@return cudev.Entry?, string?, string?
-function core.publish(folder, record) end
-
----@param folder string
----@param own_since integer? Given, waiters are only counted.
----@return table? records With their lists joined by commas.
----@return string?, string?
-function core.read_ledger(folder, own_since) end
-
----A published record, which lasts until it is withdrawn, closed or collected.
----@class cudev.Entry
-local Entry = {}
-
----Shows that its owner is still there.
-function Entry:touch() end
-
-function Entry:withdraw() end
-
----Lets go of it, and leaves the record in the ledger.
-function Entry:leave() end
-
----Gives it to a keeper, so that it outlasts an exec.
----@return true?, string?, string?
-function Entry:hand_over() end
 
 ---Reduces a stretch of an .npy file, a piece at a time.
 ---@class cudev.Scan
@@ -146,13 +92,5 @@ function Scan:start(path, first, count) end
 
 ---@return cudev.Stats? piece, string?, string?
 function Scan:step() end
-
----As pcall, where the function may allocate so many bytes in all.
----@param bytes integer
----@param body function
----@param ... any
----@return boolean ok
----@return any ...
-function core.pcall_within(bytes, body, ...) end
 
 return core

@@ -1,5 +1,5 @@
 -- The commands on this machine's own GPU, beside programs that nobody here wrote.
--- They need it idle, so their folder sorts before the specs that load cuBLAS, which keeps a context for good.
+-- They need it idle, so this folder runs in a process of its own: other specs load cuBLAS, which keeps a context.
 
 local cudev = require("cudev")
 local helper = require("spec.support.helper")
@@ -10,8 +10,8 @@ local has_torch = helper.has_gpu
   and helper.run({ "python3", "-c", "import importlib.util as u; assert u.find_spec('torch')" }).status == 0
 
 describe("on a real GPU #heavy", function()
-  local it = helper.has_gpu and it or pending
-  local with_torch = has_torch and it or pending
+  local it = helper.needing("gpu", helper.has_gpu)
+  local with_torch = helper.needing("pytorch", has_torch, it)
   before_each(function() helper.use(nil) end)
 
   it("a verified pick names a GPU that CUDA has, whose snapshot agrees with its attributes", function()
@@ -41,7 +41,7 @@ describe("on a real GPU #heavy", function()
 
   it("check measures a bandwidth below the peak", function()
     local report = json.decode(helper.cudev({ "check", "--json", "--force" }, { env = env }).stdout)
-    local timed = require("cudev.tables").filter(report.gpus, function(gpu) return gpu.bandwidth end)[1]
+    local timed = require("cudev.util.tables").filter(report.gpus, function(gpu) return gpu.bandwidth end)[1]
     assert.is_true(report.ok and timed.bandwidth < timed.peak_bandwidth, json.encode(report))
   end)
 

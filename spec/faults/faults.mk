@@ -1,4 +1,4 @@
-# A build of the module for spec/fault_spec.lua, in which the linker sends these calls through inject.c.
+# A build of the module for spec/faults/fault_spec.lua, in which the linker sends these calls through inject.c.
 
 FAULT_WRAPPED := malloc calloc realloc strdup free mmap munmap tsearch newlocale freelocale fopen opendir \
                  cudev_replay_new

@@ -1,5 +1,5 @@
 /* A Matrix Market file gives valid, sorted CSR with finite values, and the same again once written out. */
-#include "core/matrix_market.h"
+#include "core/formats/matrix_market.h"
 
 #include <ctype.h>
 #include <math.h>

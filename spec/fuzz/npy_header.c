@@ -1,5 +1,5 @@
 /* An .npy header promises no more than its file holds, and is read back as it is written. */
-#include "core/npy_header.h"
+#include "core/formats/npy_header.h"
 
 #include "spec/fuzz/fuzz.h"
 

@@ -1,5 +1,5 @@
 /* A PCI location is within its limits, and its canonical spelling reads back as the same location. */
-#include "core/pci.h"
+#include "core/probe/pci.h"
 
 #include "spec/fuzz/fuzz.h"
 

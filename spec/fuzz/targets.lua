@@ -1,13 +1,13 @@
 -- The parsers in Lua. `feed` says whether an input was accepted, and raises if an invariant is broken.
 
 local cudev = require("cudev")
-local failure = require("cudev.failure")
-local files = require("cudev.files")
+local failure = require("cudev.util.failure")
+local files = require("cudev.util.files")
 local machine = require("cudev.machine")
-local ranges = require("cudev.ranges")
-local schema = require("cudev.schema")
-local text = require("cudev.text")
-local units = require("cudev.units")
+local ranges = require("cudev.util.ranges")
+local schema = require("cudev.machine.schema")
+local text = require("cudev.util.text")
+local units = require("cudev.util.units")
 
 local targets = {}
 
@@ -58,7 +58,7 @@ targets.machine = {
 ---The input is imported alone, and beside an undamaged file of the other kind.
 local function importer(seeds, partner)
   local function import(texts)
-    local snapshot = parse(require("cudev.import").from_texts, texts)
+    local snapshot = parse(require("cudev.machine.import").from_texts, texts)
     return snapshot and check_machine(snapshot)
   end
   return {

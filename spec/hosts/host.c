@@ -8,7 +8,7 @@
 #include <lauxlib.h>
 #include <lualib.h>
 
-#include "core/dlpack_api.h"
+#include "core/memory/dlpack_api.h"
 #include "cudev.h"
 
 enum { MAX_THREADS = 16 };

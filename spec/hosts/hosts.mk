@@ -1,4 +1,4 @@
-# The programs that spec/embed_spec.lua runs. One that this machine cannot build is left out, and its spec is pending.
+# The programs that spec/hosts/embed_spec.lua runs. One that this machine cannot build is left out, and its spec is pending.
 
 HOSTS := $(BUILD)/hosts
 THREAD_BUILD := $(BUILD)/thread-sanitized

@@ -1,5 +1,5 @@
 /* Compiles only if what cudev declares of a library agrees with the library's own header. One of the CHECK_
- * macros chooses which; spec/abi_spec.lua runs the compiler.
+ * macros chooses which; spec/core/abi_spec.lua runs the compiler.
  *
  * cudev's header is read first, with its constants and structures renamed so that both versions can be in
  * scope. Opaque handles keep their names, because C refuses a second typedef that differs from the first. */
@@ -141,7 +141,7 @@ SAME_FIELD(nvmlDeviceAttributes_t, memorySizeMB);
 #define DLDataType own_DLDataType
 #define DLTensor own_DLTensor
 #define DLManagedTensorVersioned own_DLManagedTensorVersioned
-#include "core/dlpack_api.h"
+#include "core/memory/dlpack_api.h"
 #undef DLDataType
 #undef DLTensor
 #undef DLManagedTensorVersioned

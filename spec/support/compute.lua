@@ -39,7 +39,7 @@ end
 
 ---Runs such code, checks that it ends well, and gives its output.
 function compute.in_child(backend, code, env)
-  local variables = require("cudev.tables").merge(backend.env, env or {})
+  local variables = require("cudev.util.tables").merge(backend.env, env or {})
   local child = helper.lua(compute.script(backend, code), { env = variables })
   assert.equal(0, child.status, child.stdout .. child.stderr)
   return child.stdout

@@ -114,7 +114,7 @@ end
 ---A machine whose driver is not loaded, whatever this one has.
 function fake.no_driver() return fake.driver(0):set(nil, "nvmlInit_v2", fake.NOT_LOADED):set(nil, "cuInit", 34) end
 
-function Driver:options(env) return { env = require("cudev.tables").merge(self.env, env or {}) } end
+function Driver:options(env) return { env = require("cudev.util.tables").merge(self.env, env or {}) } end
 
 function Driver:cudev(args, env) return helper.cudev(args, self:options(env)) end
 

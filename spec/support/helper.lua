@@ -77,8 +77,8 @@ function helper.tsv(path)
   return rows
 end
 
--- CUDA reads the fence once, so the real GPU stays the one that the user allowed, and replay sees no fence.
-helper.fence = os.getenv("CUDA_VISIBLE_DEVICES")
+-- CUDA reads the visible set once, so the real GPU stays the one that the user allowed, and replay sees none.
+helper.visible_devices = os.getenv("CUDA_VISIBLE_DEVICES")
 helper.has_gpu = core.max_multiprocessor_device() ~= nil
 helper.has_driver = core.driver_version() > 0
 for _, variable in ipairs(native.environment()) do
@@ -116,7 +116,7 @@ for _, backend in ipairs({
     flags = { "--machine", "dgx-a100" },
     env = {},
   },
-  { name = "cuda", available = helper.has_gpu, flags = {}, env = { CUDA_VISIBLE_DEVICES = helper.fence } },
+  { name = "cuda", available = helper.has_gpu, flags = {}, env = { CUDA_VISIBLE_DEVICES = helper.visible_devices } },
 }) do
   function backend.open()
     helper.use(backend.machine)
@@ -133,6 +133,25 @@ function helper.with_env(variables)
     system.set_variable(name, value or nil)
   end
   return setmetatable({}, { __close = function() helper.with_env(before) end })
+end
+
+---The different words of a text, sorted.
+function helper.sorted_words(text)
+  local words = {}
+  for word in text:gmatch("%S+") do
+    words[word] = true
+  end
+  return require("cudev.util.tables").keys(words)
+end
+
+---Gives `it` (busted's, or the one that is passed) where what a spec needs is there. Otherwise it gives a function that
+---skips the spec and says why; `what` is a word or a few joined by hyphens, as EXPECTED_SKIPS lists them.
+function helper.needing(what, is_there, it)
+  local busted = require("busted")
+  if is_there then
+    return it or busted.it
+  end
+  return function(name) busted.pending(name .. " needs " .. what) end
 end
 
 ---Waits until the function gives something, and returns that.

@@ -1,7 +1,7 @@
 -- Small machines for the specs.
 
 local helper = require("spec.support.helper")
-local tables = require("cudev.tables")
+local tables = require("cudev.util.tables")
 
 local GiB = 1 << 30
 local machines = {}

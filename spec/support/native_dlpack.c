@@ -2,7 +2,7 @@
 #include <lauxlib.h>
 #include <stdlib.h>
 
-#include "core/dlpack_api.h"
+#include "core/memory/dlpack_api.h"
 
 int luaopen_support_native_dlpack(lua_State *L);
 

@@ -1,4 +1,31 @@
 -- Busted's output: what failed or was skipped, then one plain line of totals.
+-- Where EXPECTED_SKIPS is set, a spec that is skipped for a need that it does not list has failed.
+
+local tables = require("cudev.util.tables")
+local totals = require("spec.support.totals")
+
+local function is_expected(need)
+  local expected = os.getenv("EXPECTED_SKIPS")
+  return not expected or (" " .. expected .. " "):find(" " .. need .. " ", 1, true) ~= nil
+end
+
+---Returns how many were not expected.
+local function report_skips(skipped)
+  local by_need, unexpected = {}, 0
+  for _, spec in ipairs(skipped) do
+    local need = tostring(spec.message):match("needs (%S+)$") or spec.name:match(" needs (%S+)$") or "something-unnamed"
+    table.insert(tables.group(by_need, need), spec.name)
+  end
+  for _, need in ipairs(tables.keys(by_need)) do
+    if is_expected(need) then
+      print(("skipped %d for want of %s"):format(#by_need[need], need))
+    else
+      unexpected = unexpected + #by_need[need]
+      print("\nFAILED by an unexpected skip:\n  " .. table.concat(by_need[need], "\n  "))
+    end
+  end
+  return unexpected
+end
 
 return function()
   local busted = require("busted")
@@ -12,28 +39,21 @@ return function()
   end)
 
   busted.subscribe({ "file", "end" }, function(file)
-    print(("%-40s %5.1f s"):format(file.name, clock() - started))
+    print(("%-48s %5.1f s"):format(file.name, clock() - started))
     io.stdout:flush()
     return nil, true
   end)
 
   busted.subscribe({ "suite", "end" }, function()
-    local skipped = {}
-    for _, spec in ipairs(handler.pendings) do
-      local file = spec.trace.short_src
-      skipped[#skipped + 1] = not skipped[file] and file or nil
-      skipped[file] = (skipped[file] or 0) + 1
-    end
-    for _, file in ipairs(skipped) do
-      print(("skipped %d in %s"):format(skipped[file], file))
-    end
+    local unexpected = report_skips(handler.pendings)
     for _, list in ipairs({ handler.failures, handler.errors }) do
       for _, spec in ipairs(list) do
         print(("\nFAILED %s\n%s"):format(spec.name, tostring(spec.message)))
       end
     end
-    local failed = handler.failuresCount + handler.errorsCount
-    print(("\n%d passed, %d failed, %d skipped"):format(handler.successesCount, failed, handler.pendingsCount))
+    local failed = handler.failuresCount + handler.errorsCount + unexpected
+    totals.add(handler.successesCount, failed, handler.pendingsCount - unexpected)
+    print("\n" .. totals.line())
     return nil, true
   end)
 

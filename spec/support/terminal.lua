@@ -1,7 +1,7 @@
 -- A real terminal of 80 columns, on a tmux server of its own.
 
 local helper = require("spec.support.helper")
-local quote = require("cudev.text").shell_word
+local quote = require("cudev.util.text").shell_word
 
 local Terminal = {}
 Terminal.__index = Terminal
@@ -32,7 +32,7 @@ local terminal = {}
 
 function terminal.open(argv, env)
   local self = setmetatable({ socket = helper.path("tmux"), env = env }, Terminal)
-  local command = table.concat(require("cudev.tables").map(argv, quote), " ")
+  local command = table.concat(require("cudev.util.tables").map(argv, quote), " ")
   self:tmux(
     "new-session",
     "-d",

@@ -1,5 +1,5 @@
 /* The Array's elementwise updates. Each returns the array that it changed. */
-#include "core/vector.h"
+#include "core/compute/vector.h"
 #include "lua/binding.h"
 
 static int return_self(lua_State *L, cudev_status status, const cudev_error *err)

@@ -9,8 +9,8 @@
 #include <lauxlib.h>
 #include <lua.h>
 
-#include "core/array.h"
-#include "core/sparse.h"
+#include "core/compute/sparse.h"
+#include "core/memory/array.h"
 
 #define CUDEV_DEVICE "cudev.Device"
 #define CUDEV_PCI "cudev.PciLocation"

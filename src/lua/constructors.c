@@ -1,5 +1,5 @@
 /* The Manager's methods that make an Array in its own memory. */
-#include "core/npy.h"
+#include "core/formats/npy.h"
 #include "lua/binding.h"
 
 /* For the methods that take a shape and then a type. */

@@ -1,9 +1,9 @@
 /* The Device userdata. There is one for each ordinal, so equality and table keys need no help. */
-#include "core/device.h"
+#include "core/compute/device.h"
 
 #include <string.h>
 
-#include "core/pci.h"
+#include "core/probe/pci.h"
 #include "lua/attributes.h"
 
 void cudev_lua_push_device(lua_State *L, int ordinal)

@@ -1,6 +1,6 @@
 /* Arrays to and from elsewhere: borrowed pointers, DLPack, other devices and files. */
-#include "core/dlpack.h"
-#include "core/npy.h"
+#include "core/formats/npy.h"
+#include "core/memory/dlpack.h"
 #include "lua/binding.h"
 
 static void *check_stream(lua_State *L, int index)

@@ -1,7 +1,7 @@
 /* The private Entry userdata, and reading the ledger into tables. */
 #include <stdio.h>
 
-#include "core/files.h"
+#include "base/files.h"
 #include "core/ledger/keeper.h"
 #include "lua/binding.h"
 

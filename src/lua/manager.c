@@ -1,7 +1,7 @@
 /* The Manager userdata. The state keeps each open one, by ordinal. */
 #include <string.h>
 
-#include "core/device.h"
+#include "core/compute/device.h"
 #include "lua/attributes.h"
 
 enum { RETURN_BUFFERS = 1 };

@@ -1,7 +1,7 @@
 /* The Matrix userdata, and the Manager's methods that make one. */
 #include <string.h>
 
-#include "core/matrix_market.h"
+#include "core/formats/matrix_market.h"
 #include "lua/binding.h"
 
 cudev_sparse *cudev_lua_check_matrix(lua_State *L, int index)

@@ -1,5 +1,5 @@
 /* The PciLocation userdata. */
-#include "core/pci.h"
+#include "core/probe/pci.h"
 
 #include <string.h>
 

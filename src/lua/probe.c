@@ -2,7 +2,7 @@
 #include "core/probe/probe.h"
 
 #include "backend/nvml/nvml.h"
-#include "core/fence.h"
+#include "core/probe/visible.h"
 #include "lua/binding.h"
 
 static int free_report(lua_State *L)
@@ -72,7 +72,7 @@ static int wake_driver(lua_State *L)
     return 0;
 }
 
-static int read_fence(lua_State *L)
+static int read_visible(lua_State *L)
 {
     const char *value = luaL_checkstring(L, 1);
     luaL_checktype(L, 2, LUA_TTABLE);
@@ -85,20 +85,20 @@ static int read_fence(lua_State *L)
         uuids[i] = lua_tostring(L, -1);
         lua_pop(L, 1);
     }
-    cudev_fence fence = cudev_fence_read(value, uuids, count, ordinals, positions);
-    lua_createtable(L, fence.count, 0);
-    for (int i = 0; i < fence.count; i++) {
+    cudev_visible_set visible = cudev_visible_read(value, uuids, count, ordinals, positions);
+    lua_createtable(L, visible.count, 0);
+    for (int i = 0; i < visible.count; i++) {
         lua_pushstring(L, uuids[positions[i]]);
         lua_rawseti(L, -2, i + 1);
     }
-    lua_pushboolean(L, fence.numeric);
-    lua_pushboolean(L, fence.repeated);
+    lua_pushboolean(L, visible.numeric);
+    lua_pushboolean(L, visible.repeated);
     return 3;
 }
 
 void cudev_lua_open_probe(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"probe", probe}, {"wake_driver", wake_driver}, {"read_fence", read_fence}, {NULL, NULL}};
+        {"probe", probe}, {"wake_driver", wake_driver}, {"read_visible", read_visible}, {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
 }

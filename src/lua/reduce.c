@@ -1,5 +1,5 @@
 /* The Array's reductions. */
-#include "core/reduce.h"
+#include "core/compute/reduce.h"
 
 #include <math.h>
 

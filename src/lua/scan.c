@@ -1,5 +1,5 @@
 /* The private Scan userdata, behind `cudev stats`. */
-#include "core/scan.h"
+#include "core/compute/scan.h"
 
 #include "lua/binding.h"
 

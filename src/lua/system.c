@@ -1,5 +1,5 @@
 /* The system calls that Lua's own library lacks, as core.system. */
-#include "core/system.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <limits.h>

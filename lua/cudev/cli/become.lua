@@ -1,7 +1,7 @@
 -- Becomes another program, for run and bind.
 
 local console = require("cudev.cli.console")
-local failure = require("cudev.failure")
+local failure = require("cudev.util.failure")
 local system = require("cudev.core").system
 
 local ENOENT, NOT_FOUND, CANNOT_RUN = 2, 127, 126

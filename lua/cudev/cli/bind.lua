@@ -1,6 +1,6 @@
 local become = require("cudev.cli.become")
 local console = require("cudev.cli.console")
-local failure = require("cudev.failure")
+local failure = require("cudev.util.failure")
 local system = require("cudev.core").system
 
 ---@type cudev.Command
@@ -18,9 +18,14 @@ return {
     end
     local plan = require("cudev.slurm.binding").plan(args.timeout)
     if args.dry_run then
-      local cpus = plan.cpus and require("cudev.ranges").format(plan.cpus) or "unchanged"
+      local cpus = plan.cpus and require("cudev.util.ranges").format(plan.cpus) or "unchanged"
       console.answer(
-        ("rank %d: GPU %s (%s), CPUs %s"):format(plan.rank, require("cudev.gpus").label(plan.gpu), plan.gpu.uuid, cpus)
+        ("rank %d: GPU %s (%s), CPUs %s"):format(
+          plan.rank,
+          require("cudev.machine.gpus").label(plan.gpu),
+          plan.gpu.uuid,
+          cpus
+        )
       )
       return 0
     elseif plan.cpus then
@@ -28,7 +33,7 @@ return {
     end
     return become(
       args.job,
-      require("cudev.fence").variables({ plan.gpu }, plan.survey.snapshot, plan.survey.is_from_cuda)
+      require("cudev.machine.visible").variables({ plan.gpu }, plan.survey.snapshot, plan.survey.is_from_cuda)
     )
   end,
 }

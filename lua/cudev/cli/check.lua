@@ -1,9 +1,9 @@
 local console = require("cudev.cli.console")
-local gpus = require("cudev.gpus")
+local gpus = require("cudev.machine.gpus")
 local parser = require("cudev.cli.parser")
-local snapshot = require("cudev.snapshot")
-local tables = require("cudev.tables")
-local text = require("cudev.text")
+local snapshot = require("cudev.machine.snapshot")
+local tables = require("cudev.util.tables")
+local text = require("cudev.util.text")
 
 local NEEDS = { ecc_errors = true, processes = true }
 local KEY_ORDER =
@@ -27,7 +27,7 @@ return {
   summary = "Say whether each GPU is healthy.",
   examples = { "cudev check --expect 8" },
   define = function(command)
-    local count = parser.reading("--expect", require("cudev.options").positive)
+    local count = parser.reading("--expect", require("cudev.util.options").positive)
     command:option("--expect", "Fail unless there are this many GPUs."):argname("N"):convert(count)
     command:flag("--force", "Run the tests on busy and leased GPUs too.")
     command:flag("--json", "Print JSON.")
@@ -43,7 +43,7 @@ return {
       -- Read for each GPU, since testing the ones before it took time.
       require("cudev.lease.holdings").new(ledger.read_if_possible(ledger.now())):annotate(gpu)
       local report =
-        require("cudev.health").examine(gpu, survey.inside[gpu], args.force, args.timeout or snapshot.TIMEOUT)
+        require("cudev.machine.health").examine(gpu, survey.inside[gpu], args.force, args.timeout or snapshot.TIMEOUT)
       reasons[#reasons + 1] = not report.ok
           and ("GPU %s: %s"):format(gpus.label(gpu), table.concat(report.problems, ", "))
         or nil
@@ -51,7 +51,7 @@ return {
     end)
     local reason = reasons[1] and table.concat(reasons, "; ")
     console.answer(
-      args.json and require("cudev.json").encode({ ok = not reason, reason = reason, gpus = reports }, KEY_ORDER)
+      args.json and require("cudev.util.json").encode({ ok = not reason, reason = reason, gpus = reports }, KEY_ORDER)
         or tables.map(reports, line_for)
     )
     if reason then

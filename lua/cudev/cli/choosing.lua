@@ -1,13 +1,11 @@
--- What pick, run and reserve share: their flags, the wait's messages, and the formats.
+-- What pick, run and reserve share: their flags and their formats.
 
 local console = require("cudev.cli.console")
-local fence = require("cudev.fence")
-local gpus = require("cudev.gpus")
-local holders = require("cudev.lease.holders")
 local parser = require("cudev.cli.parser")
 local request = require("cudev.pick.request")
-local tables = require("cudev.tables")
-local text = require("cudev.text")
+local tables = require("cudev.util.tables")
+local text = require("cudev.util.text")
+local visible = require("cudev.machine.visible")
 
 local choosing = {}
 
@@ -72,41 +70,6 @@ function choosing.define(command, is_lease, formats)
   command:flag("--explain", "Put each GPU's verdict on standard error.")
 end
 
----@param decision cudev.Decision
----@param gpu cudev.Gpu
----@return string
-local function obstacle(decision, gpu)
-  local held = tables.map(gpu.leases, holders.describe)
-  return ("GPU %s: %s"):format(
-    gpus.label(gpu),
-    held[1] and "held by " .. table.concat(held, ", ") or decision.reasons[gpu]
-  )
-end
-
----Says once what it waits for; on a terminal it keeps that current instead.
----@param wanted cudev.Request
----@return fun(decision: cudev.Decision)
-local function wait_reporter(wanted)
-  local what, has_said =
-    "waiting for "
-      .. (
-        wanted.count == "all" and "any GPU" or text.count(wanted.count --[[@as integer]], "GPU")
-      ),
-    false
-  return function(decision)
-    if has_said and not console.has_status_line() then
-      return
-    end
-    local obstacles = tables.map(decision.eligible, function(gpu) return obstacle(decision, gpu) end)
-    if not has_said then
-      console.note(what)
-      console.details(obstacles)
-    end
-    has_said = true
-    console.status("now " .. table.concat(obstacles, "; "))
-  end
-end
-
 ---@param args table
 ---@param kind "pick"|"lease"
 ---@param extras table Private fields of the request.
@@ -117,7 +80,7 @@ function choosing.obtain(args, kind, extras)
     given[option] = args[option]
   end
   local wanted = tables.merge(request.from_values(given, kind), extras)
-  wanted.on_wait, wanted.needs = wait_reporter(wanted), args.format ~= "json" and wanted.needs or nil
+  wanted.on_wait, wanted.needs = require("cudev.cli.waiting")(wanted), args.format ~= "json" and wanted.needs or nil
   local grant = require("cudev.pick").obtain(wanted)
   console.status(nil)
   console.details(args.explain and grant.choice.verdicts or {})
@@ -129,7 +92,7 @@ end
 ---@return table<string, string>
 function choosing.variables(grant, by_uuid)
   local survey = grant.decision.survey
-  local variables = fence.variables(grant.choice.gpus, survey.snapshot, by_uuid or survey.is_from_cuda)
+  local variables = visible.variables(grant.choice.gpus, survey.snapshot, by_uuid or survey.is_from_cuda)
   if grant.record and grant.record.kind ~= "claim" then
     variables.CUDEV_LEASE = grant.record.id
   end

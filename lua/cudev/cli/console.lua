@@ -1,8 +1,8 @@
 -- What commands write. Answers go to standard output; everything else goes to standard error, made printable.
 
-local failure = require("cudev.failure")
+local failure = require("cudev.util.failure")
 local system = require("cudev.core").system
-local text = require("cudev.text")
+local text = require("cudev.util.text")
 
 local console = {}
 

@@ -1,5 +1,5 @@
 local console = require("cudev.cli.console")
-local snapshot = require("cudev.snapshot")
+local snapshot = require("cudev.machine.snapshot")
 
 ---@type cudev.Command
 return {

@@ -1,6 +1,6 @@
 local console = require("cudev.cli.console")
-local files = require("cudev.files")
-local tables = require("cudev.tables")
+local files = require("cudev.util.files")
+local tables = require("cudev.util.tables")
 
 ---@type cudev.Command
 return {
@@ -14,7 +14,7 @@ return {
       args.files,
       function(path) return { name = files.name(path), text = files.read(path) } end
     )
-    local imported, warnings = require("cudev.import").from_texts(sources)
+    local imported, warnings = require("cudev.machine.import").from_texts(sources)
     for _, warning in ipairs(warnings) do
       console.note("warning: " .. warning)
     end

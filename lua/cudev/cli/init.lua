@@ -2,8 +2,8 @@
 
 local console = require("cudev.cli.console")
 local core = require("cudev.core")
-local failure = require("cudev.failure")
-local replay = require("cudev.replay")
+local failure = require("cudev.util.failure")
+local replay = require("cudev.machine.replay")
 
 local cli = {}
 

@@ -1,10 +1,10 @@
 local Holdings = require("cudev.lease.holdings")
 local console = require("cudev.cli.console")
-local gpus = require("cudev.gpus")
+local gpus = require("cudev.machine.gpus")
 local holders = require("cudev.lease.holders")
 local ledger = require("cudev.lease.ledger")
-local snapshot = require("cudev.snapshot")
-local tables = require("cudev.tables")
+local snapshot = require("cudev.machine.snapshot")
+local tables = require("cudev.util.tables")
 
 local NEEDS = { driver_version = true, utilization = true, temperature = true, power = true, processes = true }
 

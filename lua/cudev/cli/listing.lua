@@ -2,12 +2,12 @@
 
 local Holdings = require("cudev.lease.holdings")
 local console = require("cudev.cli.console")
-local gpus = require("cudev.gpus")
+local gpus = require("cudev.machine.gpus")
 local holders = require("cudev.lease.holders")
 local system = require("cudev.core").system
-local tables = require("cudev.tables")
-local text = require("cudev.text")
-local units = require("cudev.units")
+local tables = require("cudev.util.tables")
+local text = require("cudev.util.text")
+local units = require("cudev.util.units")
 
 local listing = {}
 

@@ -2,9 +2,9 @@
 
 local argparse = require("argparse")
 local core = require("cudev.core")
-local failure = require("cudev.failure")
-local tables = require("cudev.tables")
-local units = require("cudev.units")
+local failure = require("cudev.util.failure")
+local tables = require("cudev.util.tables")
+local units = require("cudev.util.units")
 
 local parser = {}
 

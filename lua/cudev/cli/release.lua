@@ -1,9 +1,9 @@
 local console = require("cudev.cli.console")
-local failure = require("cudev.failure")
+local failure = require("cudev.util.failure")
 local holders = require("cudev.lease.holders")
 local ledger = require("cudev.lease.ledger")
 local system = require("cudev.core").system
-local tables = require("cudev.tables")
+local tables = require("cudev.util.tables")
 
 ---@param records cudev.Record[]
 ---@param id string?

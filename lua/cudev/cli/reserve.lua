@@ -2,7 +2,7 @@ local choosing = require("cudev.cli.choosing")
 local console = require("cudev.cli.console")
 local ledger = require("cudev.lease.ledger")
 local parser = require("cudev.cli.parser")
-local units = require("cudev.units")
+local units = require("cudev.util.units")
 
 local LONGEST = 366 * 86400
 

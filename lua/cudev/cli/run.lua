@@ -1,8 +1,8 @@
 local become = require("cudev.cli.become")
 local choosing = require("cudev.cli.choosing")
-local failure = require("cudev.failure")
+local failure = require("cudev.util.failure")
 local ledger = require("cudev.lease.ledger")
-local tables = require("cudev.tables")
+local tables = require("cudev.util.tables")
 
 ---@type cudev.Command
 return {

@@ -1,6 +1,6 @@
 local console = require("cudev.cli.console")
 local machine = require("cudev.machine")
-local snapshot = require("cudev.snapshot")
+local snapshot = require("cudev.machine.snapshot")
 
 ---@type cudev.Command
 return {

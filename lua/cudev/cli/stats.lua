@@ -1,7 +1,7 @@
 local console = require("cudev.cli.console")
-local failure = require("cudev.failure")
+local failure = require("cudev.util.failure")
 local parser = require("cudev.cli.parser")
-local tables = require("cudev.tables")
+local tables = require("cudev.util.tables")
 
 local KEYS = { "count", "nans", "infs", "sum", "mean", "var", "min", "max", "argmin", "argmax" }
 
@@ -28,15 +28,15 @@ end
 ---@param args table
 ---@return cudev.Stats
 local function reduce(args)
-  local scan = require("cudev.stats.scan")
+  local scan = require("cudev.compute.stats.scan")
   local shard, input = args.part or args.shard and slurm_part(), scan.open(args.files)
   local part, parts = shard and shard.part or 0, shard and shard.parts or 1
   -- The claim spreads a node's tasks over its GPUs.
   local wanted = require("cudev.pick.request").from_values({ count = 1, timeout = args.timeout }, "pick")
   local grant = require("cudev.pick").obtain(tables.merge(wanted, { claim = true }))
   local _ <close> = require("cudev.lease.ledger").draft(grant.entry)
-  failure.check(require("cudev.core").start_devices(args.timeout or require("cudev.snapshot").TIMEOUT))
-  local manager <close> = failure.check(require("cudev.contexts").manager(grant.choice.gpus[1]))
+  failure.check(require("cudev.core").start_devices(args.timeout or require("cudev.machine.snapshot").TIMEOUT))
+  local manager <close> = failure.check(require("cudev.compute.managers").manager(grant.choice.gpus[1]))
   local first, limit = scan.shard_start(input.count, part, parts), scan.shard_start(input.count, part + 1, parts)
   local stats = scan.run(
     manager,
@@ -78,11 +78,12 @@ return {
     command:mutex(merge, part:convert(parser.reading("--part", read_part)))
   end,
   run = function(args)
-    local stats = args.merge and require("cudev.stats.saved").merge(args.files) or reduce(args)
+    local stats = args.merge and require("cudev.compute.stats.saved").merge(args.files) or reduce(args)
     local order = tables.joined(KEYS, { "shard", "part", "parts", "input" })
     -- One line, so that the outputs of tasks that share a pipe do not interleave.
     console.answer(
-      (args.json or args.shard or args.part) and require("cudev.json").encode(stats, order, true) or lines_for(stats)
+      (args.json or args.shard or args.part) and require("cudev.util.json").encode(stats, order, true)
+        or lines_for(stats)
     )
   end,
 }

@@ -1,8 +1,8 @@
 -- A ledger record as people and policies are shown it.
 
 local system = require("cudev.core").system
-local tables = require("cudev.tables")
-local text = require("cudev.text")
+local tables = require("cudev.util.tables")
+local text = require("cudev.util.text")
 
 local holders = {}
 

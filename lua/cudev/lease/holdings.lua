@@ -3,10 +3,10 @@
 -- Inside a lease (CUDEV_LEASE), only its other children count. Outside, a lease stands for all that is inside it.
 
 local core = require("cudev.core")
-local files = require("cudev.files")
+local files = require("cudev.util.files")
 local holders = require("cudev.lease.holders")
-local tables = require("cudev.tables")
-local units = require("cudev.units")
+local tables = require("cudev.util.tables")
+local units = require("cudev.util.units")
 
 local system = core.system
 

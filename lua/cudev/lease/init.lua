@@ -1,9 +1,9 @@
 -- The Lease that cudev.acquire returns.
 
-local gpus = require("cudev.gpus")
+local gpus = require("cudev.machine.gpus")
 local ledger = require("cudev.lease.ledger")
-local replay = require("cudev.replay")
-local tables = require("cudev.tables")
+local replay = require("cudev.machine.replay")
+local tables = require("cudev.util.tables")
 
 local lease = {}
 

@@ -1,10 +1,10 @@
 -- The ledger as lists of records: the shared folder or, for a replayed machine with none, a table in memory.
 
 local core = require("cudev.core")
-local failure = require("cudev.failure")
-local replay = require("cudev.replay")
-local tables = require("cudev.tables")
-local text = require("cudev.text")
+local failure = require("cudev.util.failure")
+local replay = require("cudev.machine.replay")
+local tables = require("cudev.util.tables")
+local text = require("cudev.util.text")
 
 local system = core.system
 local ledger = {}

@@ -2,7 +2,7 @@
 
 local ledger = require("cudev.lease.ledger")
 local system = require("cudev.core").system
-local tables = require("cudev.tables")
+local tables = require("cudev.util.tables")
 
 local queue = {}
 

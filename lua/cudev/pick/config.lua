@@ -1,8 +1,8 @@
 -- The site's and the user's configuration files: Lua that returns defaults for any option.
 
-local failure = require("cudev.failure")
-local files = require("cudev.files")
-local options = require("cudev.options")
+local failure = require("cudev.util.failure")
+local files = require("cudev.util.files")
+local options = require("cudev.util.options")
 
 local config = {}
 

@@ -1,12 +1,12 @@
 -- One decision, from one look at the machine and the ledger. It changes neither.
 
-local contexts = require("cudev.contexts")
+local choose = require("cudev.pick.choose")
 local filters = require("cudev.pick.filters")
-local gpus = require("cudev.gpus")
+local gpus = require("cudev.machine.gpus")
+local managers = require("cudev.compute.managers")
 local rank = require("cudev.pick.rank")
-local tables = require("cudev.tables")
-local text = require("cudev.text")
-local units = require("cudev.units")
+local shares = require("cudev.pick.shares")
+local units = require("cudev.util.units")
 
 ---What a request remembers from one look to the next, by UUID.
 ---@class cudev.Memory
@@ -37,8 +37,8 @@ local AFTERGLOW = 2
 ---@return string|false|nil
 local function ruled_out(gpu, request, survey, holdings, memory)
   return gpu.error
-    or not survey.inside[gpu] and not gpu.mig and "outside " .. survey.fence.name
-    or gpu.uuid and not gpu.mig and holdings:outside_scope(gpu, filters.needed(gpu, request))
+    or not survey.inside[gpu] and not gpu.mig and "outside " .. survey.visible.name
+    or gpu.uuid and not gpu.mig and holdings:outside_scope(gpu, shares.needed(gpu, request))
     or filters.lasting(gpu, request)
     or memory.failed[gpu.uuid]
 end
@@ -67,7 +67,7 @@ local function weigh(decision, gpu, request, holdings, memory)
   memory.idle_since[gpu.uuid] = request.idle_for and not filters.not_idle(gpu) and (memory.idle_since[gpu.uuid] or now)
     or nil
 
-  local load = filters.leased(gpu, request) or filters.passing(gpu, request)
+  local load = shares.conflict(gpu, request) or filters.transient(gpu, request)
   local young = not load and unripe(gpu, request, memory, now)
   local queued = not load and holdings:out_of_turn(gpu, request)
   local refusal = not (load or young or queued) and rank.refusal(gpu, request)
@@ -79,41 +79,9 @@ local function weigh(decision, gpu, request, holdings, memory)
   local from_lease = load and now - (memory.leased_at[gpu.uuid] or -math.huge) < AFTERGLOW
   local only_leases = from_lease
     and not request.idle_for
-    and not filters.passing(filters.emptied(gpu, holdings:strangers(gpu)), request)
+    and not filters.transient(shares.emptied(gpu, holdings:strangers(gpu)), request)
   if only_leases or not (load or young or refusal) then
     table.insert(decision.awaited, gpu)
-  end
-end
-
----@param gpu cudev.Gpu
----@param request cudev.Request
----@param score number?
----@return string
-local function merits(gpu, request, score)
-  local parts = { gpu.memory_available and units.format_size(gpu.memory_available) .. " available" }
-  parts[#parts + 1] = gpu.claims > 0 and text.count(gpu.claims, "recent claim") or nil
-  parts[#parts + 1] = score and rank.describe(score, request)
-  return parts[1] and " (" .. table.concat(parts, ", ") .. ")" or ""
-end
-
----@param decision cudev.Decision
----@param count integer
----@param request cudev.Request
----@param holdings cudev.Holdings
-local function select(decision, count, request, holdings)
-  local chosen, scores = rank.choose(decision.candidates, count, request, decision.survey.snapshot)
-  local too_few = #chosen < request.least and request.policy_name .. " selected too few"
-  decision.shortfall = too_few or holdings:over_limit(chosen, request) or nil
-  decision.chosen = not decision.shortfall and chosen or nil
-  local won = tables.set(decision.chosen or {})
-  for _, gpu in ipairs(decision.candidates) do
-    local outcome = decision.shortfall and "fits"
-      or won[gpu] and "chosen by " .. request.policy_name
-      or "fits, but ranks lower"
-    decision.reasons[gpu] = outcome .. merits(gpu, request, scores[gpu])
-  end
-  for _, gpu in ipairs(request.share and decision.chosen or {}) do
-    decision.share = math.min(decision.share or math.maxinteger, filters.promise(gpu, request.share))
   end
 end
 
@@ -123,7 +91,7 @@ end
 ---@param memory cudev.Memory
 ---@return cudev.Decision
 return function(request, survey, holdings, memory)
-  local _ <close> = contexts.visit(holdings.leases)
+  local _ <close> = managers.visit(holdings.leases)
   ---@type cudev.Decision
   local decision =
     { survey = survey, reasons = {}, candidates = {}, eligible = {}, awaited = {}, ripening = 0, hopeless = false }
@@ -138,23 +106,7 @@ return function(request, survey, holdings, memory)
   end
   table.sort(decision.awaited, gpus.by_index)
 
-  local least, fitting = request.least, #decision.candidates
-  local impossible = holdings:beyond_limit(least, request)
-  decision.hopeless = #decision.eligible < least or impossible ~= nil
-  if fitting >= least and not impossible then
-    select(
-      decision,
-      request.count == "all" and holdings:most_of(decision.candidates, request) or least,
-      request,
-      holdings
-    )
-    return decision
-  end
-  decision.shortfall = impossible
-    or fitting == 0 and "no GPU fits"
-    or ("%d GPUs are needed, and only %d can be had"):format(least, fitting)
-  for _, gpu in ipairs(decision.candidates) do
-    decision.reasons[gpu] = "fits" .. merits(gpu, request)
-  end
+  decision.hopeless = #decision.eligible < request.least or holdings:beyond_limit(request.least, request) ~= nil
+  choose(decision, request, holdings)
   return decision
 end

@@ -1,17 +1,14 @@
 -- What a GPU lacks for a request. Each filter gives a reason, or nothing if the GPU passes.
 
-local gpus = require("cudev.gpus")
+local gpus = require("cudev.machine.gpus")
 local holders = require("cudev.lease.holders")
-local tables = require("cudev.tables")
-local units = require("cudev.units")
+local shares = require("cudev.pick.shares")
+local units = require("cudev.util.units")
 
 local size = units.format_size
 local filters = {}
 
 ---@alias cudev.Filter fun(gpu: cudev.Gpu, request: cudev.Request): string|false|nil
-
----A GPU's idle use wanders by a few MiB, so that the last of n shares of 1/n finds a little less than the first.
-local FRACTION_SLACK = 0.02
 
 ---@param set cudev.GpuSet?
 ---@param gpu cudev.Gpu
@@ -25,63 +22,6 @@ local function is_listed(set, gpu)
     end
   end
   return set ~= nil and set.indexes[gpu.index] == true
-end
-
----@param gpu cudev.Gpu
----@return integer? bytes What jobs can have between them: all but the driver's reserve.
-local function capacity(gpu)
-  return gpu.memory_free and gpu.memory_used and gpu.memory_free + gpu.memory_used
-    or gpu.memory_total
-    or gpu.memory_free
-end
-
----@param gpu cudev.Gpu
----@param share cudev.Share
----@return integer? asked nil if the GPU's memory is unknown.
----@return integer least
-local function share_bytes(gpu, share)
-  local whole = capacity(gpu)
-  local asked = whole and (share.bytes or math.floor(share.fraction * whole))
-  return asked, asked and (share.bytes or math.ceil(math.max(asked - FRACTION_SLACK * whole, 0.9 * asked))) or 0
-end
-
----@param gpu cudev.Gpu
----@return integer bytes What no lease has been promised.
-local function unpromised(gpu)
-  local left = capacity(gpu) or 0
-  for _, lease in ipairs(gpu.leases) do
-    left = left - (lease.share or 0)
-  end
-  return left
-end
-
----@param gpu cudev.Gpu
----@return integer bytes The most that can be promised now.
-function filters.room(gpu) return math.min(gpu.memory_available or 0, unpromised(gpu)) end
-
----@param gpu cudev.Gpu One that has passed.
----@param share cudev.Share
----@return integer bytes
-function filters.promise(gpu, share) return math.min(share_bytes(gpu, share) or 0, filters.room(gpu)) end
-
----What leases alone keep a request from, which can be told without asking the driver again.
----@type cudev.Filter
-function filters.leased(gpu, request)
-  local alone = request.kind == "lease" and not request.share
-  for _, lease in ipairs(gpu.leases) do
-    if not lease.share then
-      return "leased to " .. holders.describe(lease)
-    elseif alone or gpu.compute_mode == "exclusive_process" then
-      return "shared by " .. holders.describe(lease)
-    elseif request.verify then
-      return "cannot be verified while it is shared by " .. holders.describe(lease)
-    end
-  end
-  local least = request.share and select(2, share_bytes(gpu, request.share))
-  return least
-    and gpu.leases[1]
-    and unpromised(gpu) < least
-    and ("%s not promised to others, needs %s"):format(size(math.max(unpromised(gpu), 0)), size(least))
 end
 
 ---@param where cudev.Where?
@@ -136,7 +76,7 @@ end
 ---@type cudev.Filter
 local function too_small(gpu, request)
   local needed = math.max(request.min_free or 0, request.share and request.share.bytes or 0)
-  local whole = capacity(gpu)
+  local whole = shares.capacity(gpu)
   if (needed > 0 or request.share) and not gpu.memory_free then
     return "its free memory is unknown (the driver gives no figure)"
   end
@@ -157,16 +97,9 @@ function filters.lasting(gpu, request)
     or conditions(gpu, request, true)
 end
 
----@param gpu cudev.Gpu
----@param request cudev.Request
----@return integer bytes
-function filters.needed(gpu, request)
-  return math.max(request.min_free or 0, request.share and select(2, share_bytes(gpu, request.share)) or 0)
-end
-
 ---@type cudev.Filter
 local function short_of_memory(gpu, request)
-  local needed = filters.needed(gpu, request)
+  local needed = shares.needed(gpu, request)
   local promised = gpu.memory_available ~= gpu.memory_free and " after promises" or ""
   return needed > 0
     and gpu.memory_available < needed
@@ -201,30 +134,12 @@ end
 
 ---What its present load keeps a request from. The GPU has passed `lasting`.
 ---@type cudev.Filter
-function filters.passing(gpu, request)
+function filters.transient(gpu, request)
   local lacks = {}
   for _, filter in ipairs({ short_of_memory, too_busy, occupied }) do
     lacks[#lacks + 1] = filter(gpu, request) or nil
   end
   return lacks[1] and table.concat(lacks, "; ") or conditions(gpu, request, false)
-end
-
----@param gpu cudev.Gpu
----@param staying cudev.Process[]
----@return cudev.Gpu emptied As it would be with all its other jobs gone.
-function filters.emptied(gpu, staying)
-  local whole, used = capacity(gpu), 0
-  for _, process in ipairs(staying) do
-    used = used + (process.memory or 0)
-  end
-  return tables.merge(gpu, {
-    memory_free = whole and whole - used,
-    memory_available = whole and whole - used,
-    memory_used = whole and used,
-    utilization = gpu.utilization and 0,
-    processes = staying,
-    leases = {},
-  })
 end
 
 return filters

@@ -2,15 +2,15 @@
 -- Two rivals both publish before they read, so at least one of them sees the other.
 
 local Holdings = require("cudev.lease.holdings")
-local contexts = require("cudev.contexts")
 local core = require("cudev.core")
 local decide = require("cudev.pick.decide")
-local failure = require("cudev.failure")
-local filters = require("cudev.pick.filters")
+local failure = require("cudev.util.failure")
 local ledger = require("cudev.lease.ledger")
-local snapshot = require("cudev.snapshot")
-local tables = require("cudev.tables")
-local units = require("cudev.units")
+local managers = require("cudev.compute.managers")
+local shares = require("cudev.pick.shares")
+local snapshot = require("cudev.machine.snapshot")
+local tables = require("cudev.util.tables")
+local units = require("cudev.util.units")
 local verdicts = require("cudev.pick.verdicts")
 
 local system = core.system
@@ -68,7 +68,7 @@ local function conflicts(request, decision, before, now, tries)
     local again = now:annotate(tables.merge(gpu))
     local has_choice = request.claim and tries < CLAIM_TRIES and #decision.candidates > #decision.chosen
     local needed = math.max(decision.share or 0, request.min_free or 0)
-    if filters.leased(again, request) or needed > 0 and filters.room(again) < needed and again.leases[1] then
+    if shares.conflict(again, request) or needed > 0 and shares.room(again) < needed and again.leases[1] then
       return true
     elseif has_choice and again.claims > gpu.claims then
       return true
@@ -84,8 +84,8 @@ local function verify(errand, decision)
   local all_passed = true
   failure.check(core.start_devices(errand.request.timeout or snapshot.TIMEOUT))
   for _, gpu in ipairs(decision.chosen) do
-    local _ <close> = contexts.visit({})
-    local problem = require("cudev.trials").verify(gpu)
+    local _ <close> = managers.visit({})
+    local problem = require("cudev.compute.self_tests").verify(gpu)
     errand.memory.failed[gpu.uuid] = problem and "failed verification: " .. problem
     decision.reasons[gpu] = decision.reasons[gpu] .. "; verified"
     all_passed = all_passed and not problem

@@ -1,9 +1,9 @@
 -- Finds a policy by name, file or table, and checks its form.
 
 local core = require("cudev.core")
-local failure = require("cudev.failure")
-local files = require("cudev.files")
-local tables = require("cudev.tables")
+local failure = require("cudev.util.failure")
+local files = require("cudev.util.files")
+local tables = require("cudev.util.tables")
 
 local policy = {}
 
@@ -29,7 +29,7 @@ end
 ---@param fields any[]
 ---@return string? flaw
 local function unknown_reading(fields)
-  local known = tables.merge(require("cudev.pick.where").FIELDS, require("cudev.snapshot").READINGS)
+  local known = tables.merge(require("cudev.machine.fields").ALL, require("cudev.machine.snapshot").READINGS)
   for _, field in ipairs(fields) do
     if not known[field] then
       return core.unknown_name("reading", tostring(field), tables.keys(known))

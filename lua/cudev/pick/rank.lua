@@ -1,8 +1,8 @@
 -- Lets a policy choose among the GPUs that fit.
 
-local failure = require("cudev.failure")
-local gpus = require("cudev.gpus")
-local tables = require("cudev.tables")
+local failure = require("cudev.util.failure")
+local gpus = require("cudev.machine.gpus")
+local tables = require("cudev.util.tables")
 
 local rank = {}
 
@@ -65,7 +65,7 @@ local function take_best(ranked, count, tie, snapshot)
   end
   local sure = tables.filter(tables.slice(ranked, 1, count), function(gpu) return not tie(gpu, last) end)
   local tied = tables.filter(ranked, function(gpu) return tie(gpu, last) end)
-  return require("cudev.topology").best({ sure = sure, open = tied, pool = ranked, count = count }, snapshot)
+  return require("cudev.machine.topology").best({ sure = sure, open = tied, pool = ranked, count = count }, snapshot)
 end
 
 ---@param ranked cudev.Gpu[]

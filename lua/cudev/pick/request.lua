@@ -1,11 +1,11 @@
 -- A request: the options of a pick or a lease, checked, on top of the site's and the user's defaults.
 
 local config = require("cudev.pick.config")
-local failure = require("cudev.failure")
-local options = require("cudev.options")
+local failure = require("cudev.util.failure")
+local options = require("cudev.util.options")
 local policy = require("cudev.pick.policy")
-local tables = require("cudev.tables")
-local units = require("cudev.units")
+local tables = require("cudev.util.tables")
+local units = require("cudev.util.units")
 
 local request = {}
 
@@ -33,7 +33,7 @@ local function gpu_set(value)
   end
   local set = { indexes = {}, prefixes = {}, text = table.concat(items, ",") }
   for item in set.text:gmatch("[^,%s]+") do
-    local numbers, excess = require("cudev.ranges").parse(item)
+    local numbers, excess = require("cudev.util.ranges").parse(item)
     if not numbers and not item:upper():find("^[GM][PI][UG]%-.") then
       return nil, ('"%s" %s'):format(item, excess or "is not an index, a range such as 0-3, or a UUID")
     end

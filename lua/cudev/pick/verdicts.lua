@@ -1,8 +1,8 @@
 -- A decision as its caller sees it.
 
-local gpus = require("cudev.gpus")
-local tables = require("cudev.tables")
-local text = require("cudev.text")
+local gpus = require("cudev.machine.gpus")
+local tables = require("cudev.util.tables")
+local text = require("cudev.util.text")
 
 local verdicts = {}
 

@@ -3,11 +3,11 @@
 
 local Holdings = require("cudev.lease.holdings")
 local core = require("cudev.core")
-local failure = require("cudev.failure")
-local filters = require("cudev.pick.filters")
+local failure = require("cudev.util.failure")
 local holders = require("cudev.lease.holders")
 local ledger = require("cudev.lease.ledger")
-local tables = require("cudev.tables")
+local shares = require("cudev.pick.shares")
+local tables = require("cudev.util.tables")
 
 local system = core.system
 
@@ -61,7 +61,7 @@ function Waiter:enrol(decision, holdings)
   local record = ledger.new_record("waiter", request, holdings)
   record.gpus, record.since, record.count, record.max_held =
     uuids, self.errand.since, request.least, holdings:limit(request)
-  record.share = request.share and uuids[1] and filters.promise(filters.emptied(decision.awaited[1], {}), request.share)
+  record.share = request.share and uuids[1] and shares.promise(shares.emptied(decision.awaited[1], {}), request.share)
   local entry = failure.check(ledger.publish(record))
   self.draft:withdraw()
   self.draft.entry, self.published = entry, table.concat(uuids, ",")
@@ -77,7 +77,7 @@ function Waiter:count_open(decision, holdings)
     if gpu.leases[1] then
       self.errand.memory.leased_at[gpu.uuid], self.errand.memory.idle_since[gpu.uuid] = system.steady_clock(), nil
     end
-    return not filters.leased(gpu, request) and not holdings:out_of_turn(gpu, request)
+    return not shares.conflict(gpu, request) and not holdings:out_of_turn(gpu, request)
   end)
 end
 

@@ -1,8 +1,9 @@
 -- The `where` option: a function of a GPU, or a Lua expression over its fields that can reach nothing else.
 
 local core = require("cudev.core")
-local failure = require("cudev.failure")
-local tables = require("cudev.tables")
+local failure = require("cudev.util.failure")
+local fields = require("cudev.machine.fields")
+local tables = require("cudev.util.tables")
 
 local where = {}
 
@@ -14,11 +15,6 @@ local where = {}
 
 local MOST_TEXT, MOST_SECONDS, MOST_BYTES, MOST_PATTERN_STEPS = 4096, 1, 16 << 20, 1e10
 
-local FIXED = "index uuid name pci minor compute_capability sm multiprocessors memory_total numa_node cpus attrs "
-  .. "slice parent parent_name"
-local CHANGING = "compute_mode memory_free memory_used memory_available utilization temperature power display "
-  .. "ecc_errors remap_pending remap_failed hardware_slowdown processes leases claims"
-local SLICES_ONLY = { slice = true, parent = true, parent_name = true }
 local KEYWORDS = "and or not nil true false"
 
 ---@param words string
@@ -30,9 +26,6 @@ local function set_of(words)
   end
   return set
 end
-
----All that a candidate GPU can have.
-where.FIELDS = set_of(FIXED .. " " .. CHANGING)
 
 ---A C function cannot be interrupted, so a pattern that could backtrack for ever is refused beforehand.
 ---@param search function
@@ -75,7 +68,7 @@ end
 ---@param name any
 ---@return string
 local function unknown_name(name)
-  return core.unknown_name("name", tostring(name), tables.keys(tables.merge(where.FIELDS, constants())))
+  return core.unknown_name("name", tostring(name), tables.keys(tables.merge(fields.ALL, constants())))
 end
 
 ---The names that an expression reads. Where it has functions or tables of its own, some may be its own too.
@@ -118,11 +111,11 @@ end
 ---@return any holds
 ---@return string? unknown
 local function evaluate(expression, gpu)
-  local fields, unknown, missing = where.FIELDS, nil, nil
+  local unknown, missing
   local scope = setmetatable(constants(), {
     __index = function(_, name)
-      if gpu[name] == nil and not SLICES_ONLY[name] or not fields[name] then
-        unknown = fields[name] and name or nil
+      if gpu[name] == nil and not fields.OPTIONAL[name] or not fields.ALL[name] then
+        unknown = fields.ALL[name] and name or nil
         error(unknown or unknown_name(name), 0)
       end
       -- A part of a table may be absent too; that matters only if the expression trips over it.
@@ -146,9 +139,9 @@ end
 ---@return any holds
 ---@return string? unknown
 local function call(test, gpu)
-  local fields, unknown = where.FIELDS, nil
+  local unknown
   local watched = setmetatable(tables.merge(gpu), {
-    __index = function(_, name) unknown = fields[name] and not SLICES_ONLY[name] and name or unknown end,
+    __index = function(_, name) unknown = fields.ALL[name] and not fields.OPTIONAL[name] and name or unknown end,
   })
   local ok, result = pcall(test, watched)
   if not ok and not unknown then
@@ -172,13 +165,13 @@ function where.compile(value)
     return nil, problem
   end
   local names, are_all_free = names_in(value)
-  local fields, known, changing = where.FIELDS, constants(), set_of(CHANGING)
+  local known = constants()
   local needs, is_fixed = {}, are_all_free
   for _, name in ipairs(tables.keys(names)) do
-    if are_all_free and not fields[name] and not known[name] then
+    if are_all_free and not fields.ALL[name] and not known[name] then
       return nil, unknown_name(name)
     end
-    needs[#needs + 1], is_fixed = name, is_fixed and not changing[name]
+    needs[#needs + 1], is_fixed = name, is_fixed and not fields.CHANGING[name]
   end
   return {
     text = value,

@@ -4,6 +4,6 @@ local BYTES = 256 << 20 -- several times the largest L2 cache
 ---@type cudev.Policy
 return {
   needs = {},
-  score = function(gpu) return (require("cudev.trials").bandwidth(gpu, BYTES)) end,
+  score = function(gpu) return (require("cudev.compute.self_tests").bandwidth(gpu, BYTES)) end,
   describe = function(score) return ("%.0f GB/s"):format(score / 1e9) end,
 }

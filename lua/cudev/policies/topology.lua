@@ -9,6 +9,6 @@ return {
       pool = candidates,
       count = request.count --[[@as integer]],
     }
-    return require("cudev.topology").best(task, snapshot)
+    return require("cudev.machine.topology").best(task, snapshot)
   end,
 }

@@ -1,12 +1,12 @@
 -- Which GPU and CPUs a local rank gets. Every rank works it out alone, and all agree.
 
 local core = require("cudev.core")
-local failure = require("cudev.failure")
-local gpus = require("cudev.gpus")
-local ranges = require("cudev.ranges")
-local replay = require("cudev.replay")
-local snapshot = require("cudev.snapshot")
-local tables = require("cudev.tables")
+local failure = require("cudev.util.failure")
+local gpus = require("cudev.machine.gpus")
+local ranges = require("cudev.util.ranges")
+local replay = require("cudev.machine.replay")
+local snapshot = require("cudev.machine.snapshot")
+local tables = require("cudev.util.tables")
 
 local binding = {}
 
@@ -30,7 +30,7 @@ end
 ---@param timeout number?
 ---@return string?
 local function cpus_near(gpu, timeout)
-  local known = gpu.cpus or not replay.machine and gpu.pci and require("cudev.cpus").near(gpu.pci)
+  local known = gpu.cpus or not replay.machine and gpu.pci and require("cudev.machine.cpus").near(gpu.pci)
   for _, again in ipairs(not known and not replay.machine and snapshot.take({ cpus = true }, timeout).gpus or {}) do
     known = again.index == gpu.index and again.cpus or known
   end
@@ -52,7 +52,7 @@ function binding.plan(timeout)
     function(gpu) return survey.inside[gpu] and gpus.is_device(gpu) and gpu.compute_mode ~= "prohibited" end
   )
   if #granted == 0 then
-    failure.raise("NO_DEVICE", "no GPU to bind to%s", survey.fence and " inside " .. survey.fence.name or "")
+    failure.raise("NO_DEVICE", "no GPU to bind to%s", survey.visible and " inside " .. survey.visible.name or "")
   end
   table.sort(granted, gpus.by_index)
   local gpu = granted[rank % #granted + 1]

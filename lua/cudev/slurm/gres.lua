@@ -1,10 +1,10 @@
 -- A node's lines for Slurm's gres.conf.
 
-local failure = require("cudev.failure")
-local gpus = require("cudev.gpus")
-local links = require("cudev.links")
-local ranges = require("cudev.ranges")
-local tables = require("cudev.tables")
+local failure = require("cudev.util.failure")
+local gpus = require("cudev.machine.gpus")
+local links = require("cudev.machine.links")
+local ranges = require("cudev.util.ranges")
+local tables = require("cudev.util.tables")
 
 local gres = {}
 

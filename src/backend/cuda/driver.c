@@ -99,15 +99,15 @@ static void initialise(void *unused)
 
 static cudev_status explain_start(CUresult result, cudev_error *err)
 {
-    const char *fence = getenv("CUDA_VISIBLE_DEVICES");
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     if (result == CUDA_ERROR_STUB_LIBRARY)
         return cudev_error_set(err, CUDEV_NO_DRIVER, "no NVIDIA driver (libcuda.so.1 is the toolkit's stub)");
     if (result != CUDA_ERROR_NO_DEVICE && result != CUDA_ERROR_INVALID_DEVICE)
         return cudev_error_set(err, CUDEV_NO_DRIVER, "CUDA does not start: %s (error %u from cuInit)",
                                result_text(result), result);
-    if (fence)
+    if (visible)
         return cudev_error_set(err, CUDEV_NO_DEVICE, "CUDA sees no GPU with CUDA_VISIBLE_DEVICES=\"%s\"",
-                               fence);
+                               visible);
     return cudev_error_set(err, CUDEV_NO_DEVICE, "CUDA sees no GPU");
 }
 

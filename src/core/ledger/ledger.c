@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/forks.h"
-#include "core/files.h"
 
 /* A record's file is named kind.uid.since.id, and its draft likewise after a dot. */
 #define WAITER_PREFIX "waiter."

@@ -3,7 +3,7 @@
 #define CUDEV_CORE_PROBE_GPU_H
 
 #include "backend/nvml/nvml.h"
-#include "core/pci.h"
+#include "core/probe/pci.h"
 #include "core/probe/probe.h"
 
 typedef struct {

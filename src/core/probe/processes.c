@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/system.h"
 #include "core/probe/gpu.h"
-#include "core/system.h"
 
 typedef nvmlReturn_t (*list_call)(nvmlDevice_t, unsigned *, nvmlProcessInfo_t *);
 

@@ -1,7 +1,7 @@
 -- What Tab offers. It follows names and fields, and never calls anything.
 
 local core = require("cudev.core")
-local tables = require("cudev.tables")
+local tables = require("cudev.util.tables")
 
 local FIELDS = {
   ["cudev.Device"] = { "ordinal" },

@@ -1,7 +1,7 @@
 -- help(x): the reference's entry for a function, a method, an object or a name.
 
-local reference = require("cudev.reference")
-local tables = require("cudev.tables")
+local reference = require("cudev.cli.reference")
+local tables = require("cudev.util.tables")
 
 local help = {}
 

@@ -1,6 +1,6 @@
 -- Lines for the prompt: with editing, history and completion where lua-readline is installed.
 
-local failure = require("cudev.failure")
+local failure = require("cudev.util.failure")
 local system = require("cudev.core").system
 
 local input = {}

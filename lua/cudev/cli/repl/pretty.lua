@@ -1,6 +1,6 @@
 -- Values as the prompt shows them: tables as Lua would spell them, on one line where that fits.
 
-local text = require("cudev.text")
+local text = require("cudev.util.text")
 
 local WIDTH, DEEPEST, MOST_ITEMS = 80, 8, 200
 

@@ -1,11 +1,11 @@
 -- The prompt: reads statements, which may span lines, and shows their values.
 
 local console = require("cudev.cli.console")
-local failure = require("cudev.failure")
+local failure = require("cudev.util.failure")
 local input = require("cudev.cli.repl.input")
 local pretty = require("cudev.cli.repl.pretty")
 local system = require("cudev.core").system
-local text = require("cudev.text")
+local text = require("cudev.util.text")
 
 local prompt = {}
 

@@ -1,0 +1,78 @@
+-- Joins the statistics of parts into those of the whole.
+
+local failure = require("cudev.util.failure")
+
+local merge = {}
+
+local ALWAYS, WITH_VALUES = { "count", "nans", "infs", "sum", "mean", "var" }, { "min", "max", "argmin", "argmax" }
+local WHOLE = { count = true, nans = true, infs = true, argmin = true, argmax = true }
+
+---@param part any
+---@return string? flaw
+function merge.flaw(part)
+  if type(part) ~= "table" then
+    return "it is a " .. type(part)
+  end
+  for _, keys in ipairs({ ALWAYS, part.count ~= 0 and WITH_VALUES or nil }) do
+    for _, key in ipairs(keys) do
+      if type(part[key]) ~= "number" or WHOLE[key] and not (math.tointeger(part[key]) and part[key] >= 0) then
+        return ("its %s is %s"):format(key, part[key] == nil and "missing" or "not a proper number")
+      end
+    end
+  end
+end
+
+---@return cudev.Stats
+function merge.empty() return { count = 0, nans = 0, infs = 0, sum = 0, mean = 0 / 0, var = 0 / 0 } end
+
+---Chan's formula, which never subtracts two large sums of squares.
+---@param total cudev.Stats
+---@param part cudev.Stats
+local function add_moments(total, part)
+  if total.count == 0 then
+    total.mean, total.var = part.mean, part.var
+    return
+  end
+  local weight, distance = part.count / (total.count + part.count), part.mean - total.mean
+  total.var = (1 - weight) * total.var + weight * part.var + weight * (1 - weight) * distance * distance
+  local is_finite = math.abs(distance) < math.huge
+  total.mean = is_finite and total.mean + weight * distance or (1 - weight) * total.mean + weight * part.mean
+end
+
+---Of equal extremes, the one with the lower position wins.
+---@param total cudev.Stats Is changed.
+---@param part cudev.Stats
+---@param offset integer How many elements of the whole come before the part's position 1.
+function merge.add(total, part, offset)
+  if part.count > 0 then
+    add_moments(total, part)
+    local argmin, argmax = part.argmin + offset, part.argmax + offset
+    if not total.min or part.min < total.min or part.min == total.min and argmin < total.argmin then
+      total.min, total.argmin = part.min, argmin
+    end
+    if not total.max or part.max > total.max or part.max == total.max and argmax < total.argmax then
+      total.max, total.argmax = part.max, argmax
+    end
+  end
+  for _, key in ipairs({ "count", "nans", "infs", "sum" }) do
+    total[key] = total[key] + part[key]
+  end
+end
+
+---@param list any What should be a list of Stats, of arrays that follow one another.
+---@return cudev.Stats
+function merge.concatenated(list)
+  if type(list) ~= "table" or list.count then
+    failure.raise("USAGE", "merge_stats takes a list of what a:stats() gives")
+  end
+  local total = merge.empty()
+  for i, part in ipairs(list) do
+    if merge.flaw(part) then
+      failure.raise("USAGE", "item %d is not what a:stats() gives: %s", i, merge.flaw(part))
+    end
+    merge.add(total, part, total.count + total.nans)
+  end
+  return total
+end
+
+return merge

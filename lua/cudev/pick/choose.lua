@@ -1,0 +1,85 @@
+-- The last step of a decision: chooses among the GPUs that fit, or says why that cannot be done.
+
+local rank = require("cudev.pick.rank")
+local shares = require("cudev.pick.shares")
+local tables = require("cudev.util.tables")
+local text = require("cudev.util.text")
+local units = require("cudev.util.units")
+
+---@param gpu cudev.Gpu
+---@param request cudev.Request
+---@param score number?
+---@return string remark For its verdict.
+local function merits(gpu, request, score)
+  local parts = {}
+  if gpu.memory_available then
+    parts[#parts + 1] = units.format_size(gpu.memory_available) .. " available"
+  end
+  if gpu.claims > 0 then
+    parts[#parts + 1] = text.count(gpu.claims, "recent claim")
+  end
+  if score then
+    parts[#parts + 1] = rank.describe(score, request)
+  end
+  if #parts == 0 then
+    return ""
+  end
+  return " (" .. table.concat(parts, ", ") .. ")"
+end
+
+---@param fitting integer
+---@param request cudev.Request
+---@return string? shortfall
+local function too_few(fitting, request)
+  if fitting == 0 then
+    return "no GPU fits"
+  elseif fitting < request.least then
+    return ("%d GPUs are needed, and only %d can be had"):format(request.least, fitting)
+  end
+end
+
+---@param decision cudev.Decision
+---@param request cudev.Request
+---@param holdings cudev.Holdings
+---@return table<cudev.Gpu, number> scores
+local function let_policy_choose(decision, request, holdings)
+  local count = request.least
+  if request.count == "all" then
+    count = holdings:most_of(decision.candidates, request)
+  end
+  local chosen, scores = rank.choose(decision.candidates, count, request, decision.survey.snapshot)
+  if #chosen < request.least then
+    decision.shortfall = request.policy_name .. " selected too few"
+  else
+    decision.shortfall = holdings:over_limit(chosen, request)
+  end
+  if not decision.shortfall then
+    decision.chosen = chosen
+  end
+  return scores
+end
+
+---Fills in `chosen` and `share`, or `shortfall`; and the reasons of the candidates.
+---@param decision cudev.Decision
+---@param request cudev.Request
+---@param holdings cudev.Holdings
+return function(decision, request, holdings)
+  local scores = {}
+  decision.shortfall = holdings:beyond_limit(request.least, request) or too_few(#decision.candidates, request)
+  if not decision.shortfall then
+    scores = let_policy_choose(decision, request, holdings)
+  end
+  local won = tables.set(decision.chosen or {})
+  for _, gpu in ipairs(decision.candidates) do
+    local outcome = "fits"
+    if won[gpu] then
+      outcome = "chosen by " .. request.policy_name
+    elseif decision.chosen then
+      outcome = "fits, but ranks lower"
+    end
+    decision.reasons[gpu] = outcome .. merits(gpu, request, scores[gpu])
+    if won[gpu] and request.share then
+      decision.share = math.min(decision.share or math.maxinteger, shares.promise(gpu, request.share))
+    end
+  end
+end

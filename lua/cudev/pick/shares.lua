@@ -1,0 +1,103 @@
+-- A GPU's memory as leases divide it: what a request needs, what is left to promise, and which leases are in its way.
+
+local holders = require("cudev.lease.holders")
+local tables = require("cudev.util.tables")
+local units = require("cudev.util.units")
+
+local shares = {}
+
+---A GPU's idle use wanders by a few MiB, so that the last of n shares of 1/n finds a little less than the first.
+local FRACTION_SLACK = 0.02
+
+---@param gpu cudev.Gpu
+---@return integer? bytes What jobs can have between them: all but the driver's reserve.
+function shares.capacity(gpu)
+  if gpu.memory_free and gpu.memory_used then
+    return gpu.memory_free + gpu.memory_used
+  end
+  return gpu.memory_total or gpu.memory_free
+end
+
+---@param gpu cudev.Gpu
+---@param share cudev.Share?
+---@return integer asked 0 for no share, or if the GPU's memory is unknown.
+---@return integer least What will do.
+local function bytes_of(gpu, share)
+  local capacity = shares.capacity(gpu)
+  if not share or not capacity then
+    return 0, 0
+  elseif share.bytes then
+    return share.bytes, share.bytes
+  end
+  local asked = math.floor(share.fraction * capacity)
+  return asked, math.ceil(math.max(asked - FRACTION_SLACK * capacity, 0.9 * asked))
+end
+
+---@param gpu cudev.Gpu
+---@return integer bytes What no lease has been promised.
+local function unpromised(gpu)
+  local left = shares.capacity(gpu) or 0
+  for _, lease in ipairs(gpu.leases) do
+    left = left - (lease.share or 0)
+  end
+  return math.max(left, 0)
+end
+
+---@param gpu cudev.Gpu
+---@return integer bytes The most that can be promised now.
+function shares.room(gpu) return math.min(gpu.memory_available or 0, unpromised(gpu)) end
+
+---@param gpu cudev.Gpu One that fits.
+---@param share cudev.Share
+---@return integer bytes
+function shares.promise(gpu, share) return math.min(bytes_of(gpu, share), shares.room(gpu)) end
+
+---@param gpu cudev.Gpu
+---@param request cudev.Request
+---@return integer bytes The least that must be available.
+function shares.needed(gpu, request)
+  local _, least = bytes_of(gpu, request.share)
+  return math.max(request.min_free or 0, least)
+end
+
+---What leases alone keep a request from, which can be told without asking the driver again.
+---@param gpu cudev.Gpu
+---@param request cudev.Request
+---@return string? reason
+function shares.conflict(gpu, request)
+  local wants_it_whole = request.kind == "lease" and not request.share
+  for _, lease in ipairs(gpu.leases) do
+    if not lease.share then
+      return "leased to " .. holders.describe(lease)
+    elseif wants_it_whole or gpu.compute_mode == "exclusive_process" then
+      return "shared by " .. holders.describe(lease)
+    elseif request.verify then
+      return "cannot be verified while it is shared by " .. holders.describe(lease)
+    end
+  end
+  local _, least = bytes_of(gpu, request.share)
+  if gpu.leases[1] and unpromised(gpu) < least then
+    local size = units.format_size
+    return ("%s not promised to others, needs %s"):format(size(unpromised(gpu)), size(least))
+  end
+end
+
+---@param gpu cudev.Gpu
+---@param staying cudev.Process[]
+---@return cudev.Gpu emptied As it would be with all its other jobs gone.
+function shares.emptied(gpu, staying)
+  local emptied = tables.merge(gpu, { processes = staying, leases = {} })
+  local capacity, used = shares.capacity(gpu), 0
+  for _, process in ipairs(staying) do
+    used = used + (process.memory or 0)
+  end
+  if capacity then
+    emptied.memory_used, emptied.memory_free, emptied.memory_available = used, capacity - used, capacity - used
+  end
+  if gpu.utilization then
+    emptied.utilization = 0
+  end
+  return emptied
+end
+
+return shares

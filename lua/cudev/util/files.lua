@@ -1,0 +1,68 @@
+-- Reading the files that users hand in.
+
+local failure = require("cudev.util.failure")
+
+local files = {}
+
+local LIMIT = 16 << 20
+
+---@param path string "-" is standard input.
+---@return string
+function files.name(path) return path == "-" and "standard input" or path end
+
+---@param path string "-" is standard input.
+---@return string contents
+function files.read(path)
+  local file = path == "-" and io.stdin or failure.check(io.open(path, "rb"))
+  local chunks, size = {}, 0
+  repeat
+    local chunk, problem = file:read(1024 + size) -- most files are small, and some commands read thousands
+    if problem then
+      failure.raise("IO", "%s: %s", files.name(path), problem)
+    end
+    chunks[#chunks + 1], size = chunk, size + #(chunk or "")
+  until not chunk or size > LIMIT
+  if path ~= "-" then
+    file:close()
+  end
+  local contents = table.concat(chunks)
+  if size > LIMIT then
+    failure.raise("BAD_INPUT", "%s: it is larger than 16 MiB, which is the limit", files.name(path))
+  elseif contents:find("\0", 1, true) then
+    failure.raise("BAD_INPUT", "%s: it is UTF-16 or not text at all; save it as UTF-8", files.name(path))
+  end
+  return (contents:gsub("^\239\187\191", ""))
+end
+
+---@param path string
+---@return string? line The first of a small system file, if it is there.
+function files.first_line(path)
+  local file <close> = io.open(path)
+  return file and file:read("l")
+end
+
+---@param path string
+---@return boolean exists True also for one that is there and cannot be read.
+function files.exists(path)
+  local ENOENT, ENOTDIR = 2, 20
+  local file <close>, _, errno = io.open(path)
+  return file ~= nil or (errno ~= ENOENT and errno ~= ENOTDIR)
+end
+
+---Runs a trusted Lua file that must return a table.
+---@param path string
+---@param what string
+---@return table result
+---@return string source
+function files.run(path, what)
+  local source = files.read(path):gsub("^#", "--")
+  local chunk, problem = load(source, "@" .. path, "t")
+  -- Lua shortens a long path in its own messages, so the whole one is given too.
+  local result = failure.blame(what .. " " .. path, chunk or function() error(problem, 0) end)
+  if type(result) ~= "table" then
+    failure.raise("BAD_INPUT", "%s:1: %s must return a table, and this returns %s", path, what, type(result))
+  end
+  return result, source
+end
+
+return files

@@ -1,0 +1,103 @@
+-- dkjson, with every digit of a number kept.
+
+local dkjson = require("dkjson")
+local failure = require("cudev.util.failure")
+local files = require("cudev.util.files")
+local tables = require("cudev.util.tables")
+local text = require("cudev.util.text")
+
+local json = { null = dkjson.null }
+
+local Exact = { __tojson = function(number) return number.digits end }
+
+---@param number number A float.
+---@return table|string
+local function exact(number)
+  if number ~= number or math.abs(number) == math.huge then
+    return number ~= number and "nan" or number > 0 and "inf" or "-inf"
+  end
+  local digits = ("%.15g"):format(number)
+  digits = tonumber(digits) == number and digits or ("%.17g"):format(number)
+  return setmetatable({ digits = digits:find("[.e]") and digits or digits .. ".0" }, Exact)
+end
+
+---@param value any
+---@param ranks table<string, integer>
+---@return any
+local function prepare(value, ranks)
+  if math.type(value) == "float" then
+    return exact(value)
+  elseif type(value) ~= "table" or value == json.null then
+    return type(value) == "string" and text.valid(value) or value
+  end
+  local prepared, keys = {}, {}
+  for key, item in pairs(value) do
+    prepared[key], keys[#keys + 1] = prepare(item, ranks), type(key) == "string" and key or nil
+  end
+  table.sort(keys, function(a, b)
+    local first, second = ranks[a] or math.huge, ranks[b] or math.huge
+    return first < second or first == second and a < b
+  end)
+  return setmetatable(prepared, { __jsonorder = keys })
+end
+
+---@param value table
+---@param key_order string[] Other keys follow these, sorted.
+---@param one_line boolean?
+---@return string
+function json.encode(value, key_order, one_line)
+  local ranks = {}
+  for rank, key in ipairs(key_order) do
+    ranks[key] = rank
+  end
+  return dkjson.encode(prepare(value, ranks), { indent = not one_line })
+end
+
+---dkjson lets a key repeat and a value go without one. In a file that was typed, either means that something is lost.
+---@param source string
+---@param at integer
+---@param null table
+---@return any value
+---@return integer after
+---@return string? problem
+local function decode_typed(source, at, null)
+  local fields, flaw = {}, nil
+  local Object = { __jsontype = "object" }
+  function Object.__newindex(object, key, value)
+    local own = tables.group(fields, object)
+    if type(key) ~= "string" then
+      local shown = type(value) == "table" and "a value" or text.clip(value, 40)
+      flaw = flaw or shown .. " has no key (is a colon missing, or is there a comma in a number?)"
+    elseif own[key] ~= nil then
+      flaw = flaw or ('an object has "%s" twice (are the braces between two missing?)'):format(text.clip(key, 40))
+    end
+    own[key] = value
+  end
+  local result, after, problem = dkjson.decode(source, at, null, Object, { __jsontype = "array" })
+  for object, own in pairs(fields) do
+    for key, value in pairs(own) do
+      rawset(object, key, value)
+    end
+  end
+  Object.__newindex = nil
+  return result, after, problem or flaw
+end
+
+---@param path string
+---@param in_bulk boolean? Decodes with LPeg, which is twice as fast but slow to load and strict about commas.
+---@return any[] values Every value in the file, one after another; null is `json.null`.
+function json.read_all(path, in_bulk)
+  local decode = in_bulk and dkjson.use_lpeg().decode or decode_typed
+  local source, values, at = files.read(path), {}, 1
+  repeat
+    local parsed, value, after, problem = pcall(decode, source, at, json.null)
+    if not parsed or problem then
+      failure.pass_on_fatal(value)
+      failure.raise("BAD_INPUT", "%s: it is not JSON: %s", files.name(path), problem or "it is nested too deeply")
+    end
+    values[#values + 1], at = value, after
+  until not source:find("%S", at)
+  return values
+end
+
+return json

@@ -1,0 +1,21 @@
+---@meta _
+-- The part of cudev.core that reads the machine without starting CUDA.
+
+---@class cudev.Core
+local core = {}
+
+---@param groups table<string, boolean?> The readings that are wanted.
+---@param timeout number
+---@return table? machine, string?, string?
+function core.probe(groups, timeout) end
+
+---Starts NVML in the background, ahead of a probe.
+function core.wake_driver() end
+
+---@param value string As in CUDA_VISIBLE_DEVICES.
+---@param uuids string[]
+---@param ordinals integer How many of the UUIDs, from the first, a number can name.
+---@return string[] visible
+---@return boolean numeric
+---@return boolean repeated
+function core.read_visible(value, uuids, ordinals) end

@@ -1,0 +1,62 @@
+-- The options, flags and exit codes that a released cudev offers. Names may be added here, and never removed.
+
+local fake = require("spec.support.fake")
+local helper = require("spec.support.helper")
+local tables = require("cudev.util.tables")
+
+local sorted = helper.sorted_words
+
+local OPTIONS =
+  "count exclude gpus idle idle_for max_held max_util min_cc min_free name note policy share timeout verify wait where"
+local CHOOSING = [[-n --count --min-free --max-util --min-cc --name --gpus --exclude --idle --idle-for --where --policy
+  --verify --wait --format --explain ]]
+local LEASING = CHOOSING .. "--share --max-held --note "
+
+local FLAGS = {
+  pick = CHOOSING .. "--dry-run",
+  run = LEASING,
+  reserve = LEASING .. "--for",
+  release = "",
+  list = "--topo --json",
+  check = "--expect --force --json",
+  stats = "--json --merge --shard --part",
+  snapshot = "",
+  import = "",
+  gres = "--node --device-dir",
+  bind = "--dry-run",
+  repl = "",
+}
+
+describe("the command line", function()
+  it(
+    "has every option",
+    function() assert.same(sorted(OPTIONS), tables.keys(require("cudev.pick.request").READERS)) end
+  )
+
+  it("has every command and flag", function()
+    local found, expected = {}, {}
+    for _, command in ipairs(require("cudev.cli.parser").build()._commands) do
+      local names = tables.map(command._options, function(option) return table.concat(option._aliases, " ") end)
+      found[command._name] = sorted(table.concat(names, " "))
+    end
+    for name, flags in pairs(FLAGS) do
+      expected[name] = sorted(flags .. " -h --help --machine --timeout")
+    end
+    assert.same(expected, found)
+  end)
+
+  it("has every exit code", function()
+    local driver = fake.driver(1)
+    for status, args in pairs({
+      [0] = { "pick" },
+      [1] = { "pick", "-n2" },
+      [2] = { "pick", "-n0" },
+      [125] = { "run", "-n2", "true" },
+      [126] = { "run", "/" },
+      [127] = { "run", "/no/such-program" },
+    }) do
+      assert.equal(status, driver:cudev(args).status)
+    end
+    assert.equal(3, fake.no_driver():cudev({ "pick" }).status)
+  end)
+end)

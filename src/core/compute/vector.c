@@ -1,0 +1,61 @@
+#include "core/compute/vector.h"
+
+static bool has_blas(cudev_dtype dtype)
+{
+    return dtype == CUDEV_F32 || dtype == CUDEV_F64;
+}
+
+/* Elements are updated in no particular order, so x may be y itself but not a shifted view of it. */
+static cudev_status begin(const cudev_array *y, const cudev_array *x, cudev_error *err)
+{
+    if (x)
+        CUDEV_TRY(cudev_array_check_alike(y, x, err));
+    if (x && x->data != y->data && cudev_array_overlaps(x, y))
+        return cudev_error_set(err, CUDEV_BAD_INPUT, "the two arrays overlap");
+    return cudev_array_begin(y, CUDEV_WRITING, x, err);
+}
+
+static cudev_status begin_arithmetic(const cudev_array *y, const cudev_array *x, cudev_error *err)
+{
+    if (!has_blas(y->dtype))
+        return cudev_error_set(err, CUDEV_UNSUPPORTED, "arithmetic needs f32 or f64, not %s",
+                               cudev_dtype_names[y->dtype]);
+    return begin(y, x, err);
+}
+
+cudev_status cudev_vector_copy(const cudev_array *y, const cudev_array *x, cudev_error *err)
+{
+    cudev_manager *manager = cudev_array_manager(y);
+    cudev_status status = CUDEV_OK;
+    CUDEV_TRY(begin(y, x, err));
+    if (y->count > 0 && x->data != y->data)
+        status =
+            has_blas(y->dtype)
+                ? manager->ops->assign(manager->context, y->dtype, y->data, x->data, y->count, err)
+                : manager->ops->copy(manager->context, y->data, x->data, cudev_array_bytes(y), NULL, err);
+    return cudev_array_end(y, x, status, err);
+}
+
+cudev_status cudev_vector_multiply(const cudev_array *y, const cudev_array *x, cudev_error *err)
+{
+    cudev_manager *manager = cudev_array_manager(y);
+    CUDEV_TRY(begin_arithmetic(y, x, err));
+    return cudev_array_end(
+        y, x, manager->ops->multiply(manager->context, y->dtype, y->data, x->data, y->count, err), err);
+}
+
+cudev_status cudev_vector_scale(const cudev_array *y, double alpha, cudev_error *err)
+{
+    cudev_manager *manager = cudev_array_manager(y);
+    CUDEV_TRY(begin_arithmetic(y, NULL, err));
+    return cudev_array_end(
+        y, NULL, manager->ops->scale(manager->context, y->dtype, y->data, alpha, y->count, err), err);
+}
+
+cudev_status cudev_vector_axpy(const cudev_array *y, double alpha, const cudev_array *x, cudev_error *err)
+{
+    cudev_manager *manager = cudev_array_manager(y);
+    CUDEV_TRY(begin_arithmetic(y, x, err));
+    return cudev_array_end(
+        y, x, manager->ops->axpy(manager->context, y->dtype, y->data, alpha, x->data, y->count, err), err);
+}

@@ -1,0 +1,177 @@
+#include "core/memory/storage.h"
+
+#include <stdlib.h>
+
+static cudev_status make_record(cudev_manager *manager, int kind, cudev_storage **out, cudev_error *err)
+{
+    static const cudev_storage fresh = {.arrays = 1};
+    *out = manager->spare ? manager->spare : malloc(sizeof **out);
+    manager->spare = NULL;
+    if (!*out)
+        return cudev_error_no_host_memory(err);
+    **out = fresh;
+    (*out)->manager = manager;
+    (*out)->kind = kind;
+    return CUDEV_OK;
+}
+
+/* Ends a locked section: enrols the record if it got its memory, and frees it if not. */
+static cudev_status enrol_and_unlock(cudev_storage *storage, cudev_status status, cudev_storage **out)
+{
+    cudev_manager *manager = storage->manager;
+    if (status == CUDEV_OK) {
+        manager->holders++;
+        manager->lodgers++;
+        LIST_INSERT_HEAD(&manager->storages, storage, link);
+        *out = storage;
+    } else {
+        free(storage);
+    }
+    cudev_manager_unlock(manager);
+    return status;
+}
+
+cudev_status cudev_storage_new(cudev_manager *manager, size_t bytes, cudev_lifetime lifetime,
+                               cudev_storage **out, cudev_error *err)
+{
+    cudev_storage *storage;
+    CUDEV_TRY(make_record(manager, CUDEV_POOLED, &storage, err));
+    cudev_manager_lock(manager);
+    cudev_status status = cudev_heap_take(manager, bytes, lifetime, &storage->block, err);
+    if (status == CUDEV_OK)
+        storage->memory = storage->block->start;
+    return enrol_and_unlock(storage, status, out);
+}
+
+cudev_status cudev_storage_pin(cudev_manager *manager, size_t bytes, cudev_storage **out, cudev_error *err)
+{
+    cudev_storage *storage;
+    CUDEV_TRY(make_record(manager, CUDEV_PINNED, &storage, err));
+    cudev_status status = cudev_manager_enter(manager, err);
+    if (status == CUDEV_OK) {
+        status = manager->ops->alloc(manager->context, bytes, true, &storage->memory, err);
+        cudev_manager_leave(manager);
+    }
+    cudev_manager_lock(manager);
+    return enrol_and_unlock(storage, status, out);
+}
+
+cudev_status cudev_storage_borrow(cudev_manager *manager, void *memory, size_t bytes, cudev_loan loan,
+                                  cudev_storage **out, cudev_error *err)
+{
+    cudev_storage *storage;
+    CUDEV_TRY(make_record(manager, CUDEV_BORROWED, &storage, err));
+    storage->memory = memory;
+    storage->loan = loan;
+    cudev_status status = cudev_manager_enter(manager, err);
+    if (status == CUDEV_OK) {
+        if (bytes > 0)
+            status = manager->ops->check_pointer(manager->context, memory, bytes, err);
+        cudev_manager_leave(manager);
+    }
+    cudev_manager_lock(manager);
+    return enrol_and_unlock(storage, status, out);
+}
+
+void cudev_storage_hold(cudev_storage *storage, cudev_holder holder)
+{
+    if (holder == CUDEV_BY_EXPORT && !storage->manager->has_exported)
+        storage->manager->has_exported = true; /* written once, before any other thread can read it */
+    cudev_manager_lock(storage->manager);
+    ++*(holder == CUDEV_BY_ARRAY ? &storage->arrays : &storage->exports);
+    cudev_manager_unlock(storage->manager);
+}
+
+static void vacate(cudev_storage *storage)
+{
+    cudev_manager *manager = storage->manager;
+    storage->vacated = true;
+    manager->lodgers--;
+    if (storage->kind == CUDEV_POOLED) {
+        cudev_heap_put_back(manager, storage->block);
+        return;
+    }
+    cudev_error ignored;
+    bool entered = cudev_manager_enter(manager, &ignored) == CUDEV_OK;
+    if (storage->kind == CUDEV_PINNED)
+        manager->ops->free(manager->context, storage->memory, true);
+    else if (storage->loan.give_back) /* the lender may then reuse it on any stream */
+        manager->ops->sync(manager->context, &ignored);
+    if (entered)
+        cudev_manager_leave(manager);
+}
+
+/* Ends a locked section: gives up whatever a closed manager no longer needs, itself included. */
+static void settle_and_unlock(cudev_manager *manager)
+{
+    if (manager->closed && manager->context && LIST_EMPTY(&manager->storages)) {
+        cudev_heap_purge(manager);
+        if (manager->lodgers == 0) {
+            manager->ops->close(manager->context);
+            manager->context = NULL;
+        }
+    }
+    bool last = manager->holders == 0;
+    cudev_manager_unlock(manager);
+    if (last) {
+        free(manager->spare);
+        free(manager);
+    }
+}
+
+/* The importer's kernels may still be running on streams that we do not know. */
+static void wait_for_importer(cudev_manager *manager)
+{
+    cudev_error ignored;
+    if (cudev_manager_enter(manager, &ignored) == CUDEV_OK) {
+        manager->ops->drain(manager->context);
+        cudev_manager_leave(manager);
+    }
+}
+
+void cudev_storage_drop(cudev_storage *storage, cudev_holder holder, bool revoke)
+{
+    cudev_manager *manager = storage->manager;
+    if (cudev_manager_is_inherited(manager))
+        return;
+    if (holder == CUDEV_BY_EXPORT)
+        wait_for_importer(manager);
+
+    cudev_manager_lock(manager);
+    --*(holder == CUDEV_BY_ARRAY ? &storage->arrays : &storage->exports);
+    if (!storage->revoked && (revoke || storage->arrays == 0)) {
+        storage->revoked = true;
+        LIST_REMOVE(storage, link);
+    }
+    cudev_loan ended = {0};
+    if (storage->revoked && storage->exports == 0 && !storage->vacated) {
+        vacate(storage);
+        ended = storage->loan;
+    }
+    if (storage->arrays == 0 && storage->exports == 0) {
+        if (holder == CUDEV_BY_ARRAY && !manager->spare)
+            manager->spare = storage;
+        else
+            free(storage);
+        manager->holders--;
+    }
+    settle_and_unlock(manager);
+
+    /* Not under the lock: the lender may be this very manager, or take locks of its own. */
+    if (ended.give_back)
+        ended.give_back(ended.lender);
+}
+
+void cudev_storage_evict_all(cudev_manager *manager)
+{
+    cudev_manager_lock(manager);
+    manager->closed = true;
+    for (cudev_storage *storage; (storage = LIST_FIRST(&manager->storages));) {
+        storage->arrays++;
+        cudev_manager_unlock(manager);
+        cudev_storage_drop(storage, CUDEV_BY_ARRAY, true);
+        cudev_manager_lock(manager);
+    }
+    manager->holders--;
+    settle_and_unlock(manager);
+}
