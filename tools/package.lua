@@ -8,16 +8,24 @@ local COMMAND = [[
 #!/usr/bin/env lua5.4
 -- The cudev command. It looks beside itself first, so a staged or moved tree runs its own modules.
 
-local prefix = (arg[0]:match("^(.*)/") or ".") .. "/.."
-
 local function search_first(modules, libraries)
   package.path = modules .. "/?.lua;" .. modules .. "/?/init.lua;" .. package.path
   package.cpath = libraries .. "/?.so;" .. package.cpath
 end
 
-search_first(%q, %q)
-search_first(prefix .. "/share/lua/5.4", prefix .. "/lib/lua/5.4")
-require("cudev.cli").main(arg)
+local function start()
+  local prefix = (arg[0]:match("^(.*)/") or ".") .. "/.."
+  search_first(%q, %q)
+  search_first(prefix .. "/share/lua/5.4", prefix .. "/lib/lua/5.4")
+  require("cudev.cli").main(arg)
+end
+
+-- Ctrl-C is an error in Lua, and cudev.cli cannot catch one that comes while it loads.
+local _, problem = pcall(start)
+if tostring(problem):find("interrupted!$") then
+  os.exit(130)
+end
+error(problem, 0)
 ]]
 
 function generators.command(luadir, cmoddir) return COMMAND:format(luadir, cmoddir) end

@@ -64,21 +64,18 @@ describe("cudev list", function()
   end)
 end)
 
-describe("a wait on a terminal", function()
-  in_terminal("keeps one line current", function()
-    local env = { CUDEV_LOCK_DIR = helper.folder() }
-    local machine = { "--machine", machines.file(machines.idle(2)) }
-    local first = helper
-      .cudev({ "reserve", "--for", "1m", "--note", "first", machine }, { env = env }).stderr
-      :match("release (%x+)")
-    helper.cudev({ "reserve", "--for", "1m", machine }, { env = env })
-    local screen <close> = terminal.open({ CUDEV, "run", "-n2", "--wait", "60", machine[1], machine[2], "true" }, env)
-    screen:await("\nnow GPU 0: held by")
-    helper.cudev({ "release", first, machine }, { env = env })
-    screen:await("\nnow GPU 0: fits")
-    assert.equal(1, select(2, screen:screen():gsub("\nnow ", "")))
-    screen:keys("C-c")
-    screen:await("ended 130")
+describe("forty waits on one terminal", function()
+  in_terminal("print one whole line each", function()
+    local options = require("spec.support.fake").driver(2):options({ CUDEV_LOCK_DIR = helper.folder() })
+    helper.cudev({ "reserve", "--for", "1m", "--gpus", "0" }, options)
+    helper.cudev({ "reserve", "--for", "1m" }, options)
+    local sweep = 'for i in $(seq 40); do "$0" run --wait 60 true & done; wait'
+    local screen <close> = terminal.open({ "sh", "-c", sweep, CUDEV }, options.env)
+    local line = "cudev: waiting for 1 GPU %(GPUs 0%-1: held by [^%s,]+%)\n"
+    helper.await(function() return select(2, screen:screen():gsub("waiting", "")) == 40 end)
+    helper.sleep(0.3)
+    local rest, lines = screen:screen():gsub(line, "")
+    assert.same({ 40, "" }, { lines, (rest:gsub("\n", "")) })
   end)
 end)
 

@@ -223,7 +223,7 @@ describe("leases", function()
       helper.sleep(0.2)
       waiter:kill("INT")
       assert.equal(130, waiter:wait().status)
-      assert.matches("\ncudev: waiting for 1 GPU\n  GPU 0: held by [^\n]*mine%)\n$", waiter.stderr)
+      assert.matches("\ncudev: waiting for 1 GPU %(GPU 0: held by [^\n]*mine%)%)\n$", waiter.stderr)
       assert.matches("^lease[^\n]*" .. held.id .. "\n$", files())
     end)
 

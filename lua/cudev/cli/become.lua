@@ -15,5 +15,8 @@ return function(words, variables)
   end
   local _, message, errno = system.execute(words)
   console.note("cannot run " .. message)
-  return errno == ENOENT and NOT_FOUND or CANNOT_RUN
+  if errno == ENOENT then
+    return NOT_FOUND
+  end
+  return CANNOT_RUN
 end

@@ -26,15 +26,16 @@ function console.answer(lines)
   end
 end
 
----@return boolean
-function console.has_status_line() return system.terminal_width(2) ~= nil and os.getenv("TERM") ~= "dumb" end
-
 ---Keeps one line current on a terminal; nil clears it.
 ---@param line string?
 function console.status(line)
-  if line and console.has_status_line() or is_status_shown then
-    io.stderr:write("\r\27[K", line and text.clip(line, (system.terminal_width(2) or 80) - 1) or "")
-    is_status_shown = line ~= nil
+  local width = system.terminal_width(2)
+  if line and width and os.getenv("TERM") ~= "dumb" then
+    io.stderr:write("\r\27[K" .. text.clip(line, width - 1))
+    is_status_shown = true
+  elseif is_status_shown then
+    io.stderr:write("\r\27[K")
+    is_status_shown = false
   end
 end
 
@@ -60,7 +61,10 @@ local COLOURS = { bold = 1, faint = 2, red = 31, green = 32, yellow = 33 }
 ---@return string
 function console.paint(colour, words)
   local is_wanted = system.terminal_width(1) and (os.getenv("NO_COLOR") or "") == "" and os.getenv("TERM") ~= "dumb"
-  return is_wanted and words ~= "" and ("\27[%dm%s\27[0m"):format(COLOURS[colour], words) or words
+  if not is_wanted or words == "" then
+    return words
+  end
+  return ("\27[%dm%s\27[0m"):format(COLOURS[colour], words)
 end
 
 return console

@@ -4,10 +4,12 @@ local console = require("cudev.cli.console")
 local core = require("cudev.core")
 local failure = require("cudev.util.failure")
 local replay = require("cudev.machine.replay")
+local tables = require("cudev.util.tables")
 
 local cli = {}
 
-local STATUSES = { NO_MATCH = 1, TIMEOUT = 1, OUT_OF_MEMORY = 1, DEVICE_FAULT = 1, NO_DRIVER = 3, NO_DEVICE = 3 }
+local STATUSES =
+  { NO_MATCH = 1, TIMEOUT = 1, OUT_OF_MEMORY = 1, DEVICE_FAULT = 1, DRIVER_ERROR = 1, NO_DRIVER = 3, NO_DEVICE = 3 }
 local ASKS_DRIVER = { pick = true, run = true, reserve = true, list = true, bind = true }
 local BAD_USAGE, NO_ANSWER, JOB_NOT_STARTED, SIGINT = 2, 3, 125, 2
 
@@ -28,7 +30,10 @@ end
 ---@param command cudev.Command?
 ---@return integer status
 local function report(problem, command)
-  local known = failure.is(problem) and problem or { code = "", message = tostring(problem) }
+  local known = problem
+  if not failure.is(problem) then
+    known = { code = "", message = tostring(problem) }
+  end
   if failure.is_interrupt(known.message) then
     console.status(nil)
     return -SIGINT
@@ -40,18 +45,17 @@ local function report(problem, command)
   end
   if command and command.runs_job then
     return JOB_NOT_STARTED
+  elseif known.unanswered then
+    return NO_ANSWER
   end
-  return known.unanswered and NO_ANSWER or STATUSES[known.code] or BAD_USAGE
+  return STATUSES[known.code] or BAD_USAGE
 end
 
 ---Starting NVML is most of a pick's time, and the rest of cudev can load meanwhile.
 ---@param words string[]
 local function wake_driver(words)
-  local is_needed = ASKS_DRIVER[words[1] or ""] and not replay.from_environment()
-  for _, word in ipairs(words) do
-    is_needed = is_needed and not word:find("^%-%-machine")
-  end
-  if is_needed then
+  local names_machine = tables.find(words, function(word) return word:find("^%-%-machine") end)
+  if ASKS_DRIVER[words[1]] and not names_machine and not replay.from_environment() then
     core.wake_driver()
   end
 end
@@ -59,16 +63,20 @@ end
 ---Never returns.
 ---@param words string[] The arguments, from the command's name on.
 function cli.main(words)
-  wake_driver(words)
-  local parser = require("cudev.cli.parser")
-  local command = parser.command(words[1])
+  local command
   local ok, result = pcall(function()
+    wake_driver(words)
+    local parser = require("cudev.cli.parser")
+    command = parser.command(words[1])
     local args = parser.parse(words)
     command = assert(parser.command(args.command))
     choose_machine(command, args)
     return command.run(args) or 0
   end)
-  core.system.exit(ok and result or report(result, command))
+  if not ok then
+    result = report(result, command)
+  end
+  core.system.exit(result)
 end
 
 return cli

@@ -26,7 +26,11 @@ run and bind give the command's own status, or 125, 126 or 127 as env does.]]
 
 ---@param name string?
 ---@return cudev.Command?
-function parser.command(name) return tables.set(NAMES)[name or ""] and require("cudev.cli." .. name) or nil end
+function parser.command(name)
+  if tables.set(NAMES)[name] then
+    return (require("cudev.cli." .. name))
+  end
+end
 
 ---For argparse's `convert`: a reader whose complaint names the flag.
 ---@param flag string
@@ -35,7 +39,10 @@ function parser.command(name) return tables.set(NAMES)[name or ""] and require("
 function parser.reading(flag, read)
   return function(value)
     local result, cause = read(value)
-    return result, result == nil and flag .. ": " .. cause or nil
+    if result == nil then
+      return nil, flag .. ": " .. cause
+    end
+    return result
   end
 end
 
@@ -48,7 +55,11 @@ function parser.build(only)
     require("cudev.cli.console").answer("cudev " .. core.version)
     core.system.exit(0)
   end)
-  for _, name in ipairs(only and { only } or NAMES) do
+  local names = NAMES
+  if only then
+    names = { only }
+  end
+  for _, name in ipairs(names) do
     local spec = assert(parser.command(name))
     local command = top:command(name, spec.summary, "Examples:\n   " .. table.concat(spec.examples, "\n   "))
     spec.define(command)
@@ -68,9 +79,14 @@ function parser.parse(words)
   local only = command and words[1]
   local ok, result = parser.build(only):pparse(tables.slice(words, 1, #words))
   if not ok then
-    local lacks_dashes = command and command.runs_job and not tables.set(words)["--"]
-    local hint = lacks_dashes and "the command and its own flags go after --; " or ""
-    failure.raise("USAGE", "%s (%ssee cudev %s--help)", result:gsub("\n", ". "), hint, only and only .. " " or "")
+    local hint = "see cudev --help"
+    if command then
+      hint = ("see cudev %s --help"):format(only)
+    end
+    if command and command.runs_job and not tables.set(words)["--"] then
+      hint = "the command and its own flags go after --; " .. hint
+    end
+    failure.raise("USAGE", "%s (%s)", result:gsub("\n", ". "), hint)
   end
   for back, _ in ipairs(result.job or {}) do
     if words[#words + 1 - back] ~= result.job[#result.job + 1 - back] then

@@ -11,8 +11,10 @@ local KEYS = { "count", "nans", "infs", "sum", "mean", "var", "min", "max", "arg
 local function read_part(value)
   local part, parts = value:match("^(%d+)/(%d+)$")
   part, parts = math.tointeger(tonumber(part or "")), math.tointeger(tonumber(parts or ""))
-  return part and parts and part < parts and { part = part, parts = parts } or nil,
-    ('"%s" is not I/N with I from 0 to N-1'):format(value)
+  if not (part and parts) or part >= parts then
+    return nil, ('"%s" is not I/N with I from 0 to N-1'):format(value)
+  end
+  return { part = part, parts = parts }
 end
 
 ---@return { part: integer, parts: integer }
@@ -29,8 +31,14 @@ end
 ---@return cudev.Stats
 local function reduce(args)
   local scan = require("cudev.compute.stats.scan")
-  local shard, input = args.part or args.shard and slurm_part(), scan.open(args.files)
-  local part, parts = shard and shard.part or 0, shard and shard.parts or 1
+  local shard = args.part
+  if args.shard and not shard then
+    shard = slurm_part()
+  end
+  local input, part, parts = scan.open(args.files), 0, 1
+  if shard then
+    part, parts = shard.part, shard.parts
+  end
   -- The claim spreads a node's tasks over its GPUs.
   local wanted = require("cudev.pick.request").from_values({ count = 1, timeout = args.timeout }, "pick")
   local grant = require("cudev.pick").obtain(tables.merge(wanted, { claim = true }))
@@ -46,7 +54,10 @@ local function reduce(args)
     function(fraction) console.status(("reading: %.0f%%"):format(100 * fraction)) end
   )
   console.status(nil)
-  return tables.merge(stats, { shard = shard and tables.merge(shard, { input = input.fingerprint }) or nil })
+  if shard then
+    return tables.merge(stats, { shard = tables.merge(shard, { input = input.fingerprint }) })
+  end
+  return stats
 end
 
 ---@param stats cudev.Stats
@@ -54,8 +65,12 @@ end
 local function lines_for(stats)
   return tables.map(KEYS, function(key)
     local value = stats[key]
-    local shown = value ~= value and "nan" or math.type(value) == "float" and ("%.15g"):format(value) or value
-    return ("%-7s%s"):format(key, shown or "none")
+    if value ~= value then
+      value = "nan"
+    elseif math.type(value) == "float" then
+      value = ("%.15g"):format(value)
+    end
+    return ("%-7s%s"):format(key, value or "none")
   end)
 end
 
@@ -78,12 +93,18 @@ return {
     command:mutex(merge, part:convert(parser.reading("--part", read_part)))
   end,
   run = function(args)
-    local stats = args.merge and require("cudev.compute.stats.saved").merge(args.files) or reduce(args)
-    local order = tables.joined(KEYS, { "shard", "part", "parts", "input" })
-    -- One line, so that the outputs of tasks that share a pipe do not interleave.
-    console.answer(
-      (args.json or args.shard or args.part) and require("cudev.util.json").encode(stats, order, true)
-        or lines_for(stats)
-    )
+    local stats
+    if args.merge then
+      stats = require("cudev.compute.stats.saved").merge(args.files)
+    else
+      stats = reduce(args)
+    end
+    if args.json or args.shard or args.part then
+      -- One line, so that the outputs of tasks that share a pipe do not interleave.
+      local order = tables.joined(KEYS, { "shard", "part", "parts", "input" })
+      console.answer(require("cudev.util.json").encode(stats, order, true))
+    else
+      console.answer(lines_for(stats))
+    end
   end,
 }

@@ -64,7 +64,9 @@ end
 local function weigh(decision, gpu, request, holdings, memory)
   local now = decision.survey.taken
   memory.leased_at[gpu.uuid] = gpu.leases[1] and now or memory.leased_at[gpu.uuid]
-  memory.idle_since[gpu.uuid] = request.idle_for and not filters.not_idle(gpu) and (memory.idle_since[gpu.uuid] or now)
+  memory.idle_since[gpu.uuid] = request.idle_for
+      and not filters.not_idle(gpu, request)
+      and (memory.idle_since[gpu.uuid] or now)
     or nil
 
   local load = shares.conflict(gpu, request) or filters.transient(gpu, request)

@@ -46,11 +46,10 @@ end
 ---@return T
 function failure.check(value, message, code)
   if value == nil then
-    failure.throw({
-      code = type(code) == "string" and code or "IO",
-      message = message or "",
-      unanswered = code == "TIMEOUT",
-    })
+    if type(code) ~= "string" then
+      code = "IO"
+    end
+    failure.throw({ code = code, message = message or "", unanswered = code == "TIMEOUT" })
   end
   return value
 end

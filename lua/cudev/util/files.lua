@@ -8,12 +8,20 @@ local LIMIT = 16 << 20
 
 ---@param path string "-" is standard input.
 ---@return string
-function files.name(path) return path == "-" and "standard input" or path end
+function files.name(path)
+  if path == "-" then
+    return "standard input"
+  end
+  return path
+end
 
 ---@param path string "-" is standard input.
 ---@return string contents
 function files.read(path)
-  local file = path == "-" and io.stdin or failure.check(io.open(path, "rb"))
+  local file = io.stdin
+  if path ~= "-" then
+    file = failure.check(io.open(path, "rb"))
+  end
   local chunks, size = {}, 0
   repeat
     local chunk, problem = file:read(1024 + size) -- most files are small, and some commands read thousands

@@ -13,12 +13,19 @@ local Exact = { __tojson = function(number) return number.digits end }
 ---@param number number A float.
 ---@return table|string
 local function exact(number)
-  if number ~= number or math.abs(number) == math.huge then
-    return number ~= number and "nan" or number > 0 and "inf" or "-inf"
+  if number ~= number then
+    return "nan"
+  elseif math.abs(number) == math.huge then
+    return ("%g"):format(number)
   end
   local digits = ("%.15g"):format(number)
-  digits = tonumber(digits) == number and digits or ("%.17g"):format(number)
-  return setmetatable({ digits = digits:find("[.e]") and digits or digits .. ".0" }, Exact)
+  if tonumber(digits) ~= number then
+    digits = ("%.17g"):format(number)
+  end
+  if not digits:find("[.e]") then
+    digits = digits .. ".0"
+  end
+  return setmetatable({ digits = digits }, Exact)
 end
 
 ---@param value any
@@ -27,16 +34,23 @@ end
 local function prepare(value, ranks)
   if math.type(value) == "float" then
     return exact(value)
+  elseif type(value) == "string" then
+    return text.valid(value)
   elseif type(value) ~= "table" or value == json.null then
-    return type(value) == "string" and text.valid(value) or value
+    return value
   end
   local prepared, keys = {}, {}
   for key, item in pairs(value) do
-    prepared[key], keys[#keys + 1] = prepare(item, ranks), type(key) == "string" and key or nil
+    prepared[key] = prepare(item, ranks)
+    if type(key) == "string" then
+      keys[#keys + 1] = key
+    end
   end
   table.sort(keys, function(a, b)
-    local first, second = ranks[a] or math.huge, ranks[b] or math.huge
-    return first < second or first == second and a < b
+    if ranks[a] ~= ranks[b] then
+      return (ranks[a] or math.huge) < (ranks[b] or math.huge)
+    end
+    return a < b
   end)
   return setmetatable(prepared, { __jsonorder = keys })
 end
@@ -66,7 +80,10 @@ local function decode_typed(source, at, null)
   function Object.__newindex(object, key, value)
     local own = tables.group(fields, object)
     if type(key) ~= "string" then
-      local shown = type(value) == "table" and "a value" or text.clip(value, 40)
+      local shown = "a value"
+      if type(value) ~= "table" then
+        shown = text.clip(value, 40)
+      end
       flaw = flaw or shown .. " has no key (is a colon missing, or is there a comma in a number?)"
     elseif own[key] ~= nil then
       flaw = flaw or ('an object has "%s" twice (are the braces between two missing?)'):format(text.clip(key, 40))
@@ -84,10 +101,13 @@ local function decode_typed(source, at, null)
 end
 
 ---@param path string
----@param in_bulk boolean? Decodes with LPeg, which is twice as fast but slow to load and strict about commas.
+---@param is_generated boolean? A program wrote it, so the slips of typing need not be looked for.
 ---@return any[] values Every value in the file, one after another; null is `json.null`.
-function json.read_all(path, in_bulk)
-  local decode = in_bulk and dkjson.use_lpeg().decode or decode_typed
+function json.read_all(path, is_generated)
+  local decode = decode_typed
+  if is_generated then
+    decode = dkjson.decode
+  end
   local source, values, at = files.read(path), {}, 1
   repeat
     local parsed, value, after, problem = pcall(decode, source, at, json.null)

@@ -14,7 +14,10 @@ local options = {}
 ---@return string?
 function options.positive(value)
   local number = math.tointeger(tonumber(value))
-  return number and number >= 1 and number or nil, tostring(value) .. " is not a whole number above 0"
+  if not number or number < 1 then
+    return nil, tostring(value) .. " is not a whole number above 0"
+  end
+  return number
 end
 
 ---@param key any
@@ -27,7 +30,10 @@ function options.read_one(key, value, readers)
     return nil, core.unknown_name("option", tostring(key), tables.keys(readers))
   end
   local result, cause = readers[key](value)
-  return result, result == nil and ("bad option %s: %s"):format(key, cause) or nil
+  if result == nil then
+    return nil, ("bad option %s: %s"):format(key, cause)
+  end
+  return result
 end
 
 ---@param given table?

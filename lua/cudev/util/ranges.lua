@@ -9,9 +9,11 @@ function ranges.parse(list)
   local numbers = {}
   for item in (list .. ","):gmatch("([^,]*),") do
     local from, to = item:match("^(%d+)%-(%d+)$")
-    local first = math.tointeger(tonumber(from or item:match("^%d+$") or "-1"))
-    local last = to and math.tointeger(tonumber(to)) or not to and first
-    if not (first and last) or first < 0 or last < first then
+    if item:find("^%d+$") then
+      from, to = item, item
+    end
+    local first, last = math.tointeger(tonumber(from or "")), math.tointeger(tonumber(to or ""))
+    if not (first and last) or last < first then
       return nil
     elseif last - first >= ranges.MOST - #numbers then
       return nil, ("has more than %d numbers, which is the limit"):format(ranges.MOST)
@@ -29,7 +31,10 @@ function ranges.format(numbers)
   local items, first = {}, 1
   for i, number in ipairs(numbers) do
     if numbers[i + 1] ~= number + 1 then
-      items[#items + 1] = first == i and number or numbers[first] .. "-" .. number
+      items[#items + 1] = tostring(numbers[first])
+      if first < i then
+        items[#items] = items[#items] .. "-" .. number
+      end
       first = i + 1
     end
   end

@@ -19,7 +19,13 @@ end
 ---@param keep fun(item: T): any
 ---@return T[]
 function tables.filter(list, keep)
-  return tables.map(list, function(item) return keep(item) and item or nil end)
+  local kept = {}
+  for _, item in ipairs(list) do
+    if keep(item) then
+      kept[#kept + 1] = item
+    end
+  end
+  return kept
 end
 
 ---@generic T

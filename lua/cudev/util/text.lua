@@ -9,7 +9,7 @@ function text.valid(value)
   while true do
     local _, bad = utf8.len(value, at)
     if not bad then
-      return at == 1 and value or table.concat(parts) .. value:sub(at)
+      return table.concat(parts) .. value:sub(at)
     end
     parts[#parts + 1], at = value:sub(at, bad - 1) .. "?", bad + 1
   end
@@ -27,7 +27,10 @@ end
 ---@return integer columns Two for East Asian scripts and emoji, and for some narrow ones among them.
 local function columns_of(char)
   local code = utf8.codepoint(char)
-  return (code >= 0x2e80 or code >= 0x1100 and code < 0x1160 or code >= 0x2600 and code < 0x2800) and 2 or 1
+  if code >= 0x2e80 or (code >= 0x1100 and code < 0x1160) or (code >= 0x2600 and code < 0x2800) then
+    return 2
+  end
+  return 1
 end
 
 ---@param value string Printable.
@@ -61,13 +64,30 @@ end
 ---@param word string
 ---@return string quoted For a POSIX shell.
 function text.shell_word(word)
-  local is_plain = word:find("^[%w_,./:=@%%+-]+$")
-  return is_plain and word or "'" .. word:gsub("'", [['\'']]) .. "'"
+  if word:find("^[%w_,./:=@%%+-]+$") then
+    return word
+  end
+  return "'" .. word:gsub("'", [['\'']]) .. "'"
 end
 
 ---@param count integer
 ---@param noun string
 ---@return string
-function text.count(count, noun) return ("%d %s%s"):format(count, noun, count == 1 and "" or "s") end
+function text.count(count, noun)
+  if count == 1 then
+    return "1 " .. noun
+  end
+  return ("%d %ss"):format(count, noun)
+end
+
+---@param value string
+---@return string digest Sixteen hexadecimal digits, by FNV-1a.
+function text.digest(value)
+  local hash = 0xcbf29ce484222325
+  for at = 1, #value do
+    hash = (hash ~ value:byte(at)) * 0x100000001b3
+  end
+  return ("%016x"):format(hash)
+end
 
 return text

@@ -6,14 +6,19 @@ local PREFIXES = "kmgtp"
 
 ---@param value any
 ---@return string
-local function shown(value) return type(value) == "string" and ('"%s"'):format(value:sub(1, 40)) or tostring(value) end
+local function shown(value)
+  if type(value) == "string" then
+    return ('"%s"'):format(value:sub(1, 40))
+  end
+  return tostring(value)
+end
 
 ---@param value any
 ---@return number? amount
 ---@return string unit In lower case.
 local function split(value)
-  if type(value) == "number" then
-    return value >= 0 and value or nil, ""
+  if type(value) == "number" and value >= 0 then
+    return value, ""
   elseif type(value) ~= "string" or #value > 64 then
     return nil, ""
   end
@@ -34,7 +39,11 @@ function units.size(value, needs_unit)
   elseif unit == "" and needs_unit and amount ~= 0 then
     return nil, ("%s needs a unit, as in %sG or %sM"):format(shown(value), amount, amount)
   end
-  local bytes = math.tointeger((amount * 1024.0 ^ (prefix and PREFIXES:find(prefix) or 0)) // 1)
+  local power = 0
+  if prefix then
+    power = assert(PREFIXES:find(prefix))
+  end
+  local bytes = math.tointeger((amount * 1024.0 ^ power) // 1)
   if not bytes then
     return nil, shown(value) .. " is too large a size"
   end
@@ -60,11 +69,20 @@ end
 ---@return integer? sm 10 * major + minor.
 ---@return string? cause
 function units.capability(value)
-  local spelt = type(value) == "number" and ("%g"):format(value) or type(value) == "string" and value or ""
+  local spelt = ""
+  if type(value) == "number" then
+    spelt = ("%g"):format(value)
+  elseif type(value) == "string" then
+    spelt = value
+  end
   local major, minor = spelt:match("^(%d%d?)%.(%d)$")
   local whole = tonumber(spelt:match("^%d%d?%d?$") or "")
-  local sm = major and major * 10 + minor or tonumber(spelt:lower():match("^sm_?(%d%d%d?)[af]?$") or "")
-  sm = sm or whole and (whole < 20 and whole * 10 or whole)
+  local sm = whole or tonumber(spelt:lower():match("^sm_?(%d%d%d?)[af]?$") or "")
+  if major then
+    sm = major * 10 + minor
+  elseif whole and whole < 20 then
+    sm = whole * 10
+  end
   if not sm then
     return nil, shown(value) .. " is not a compute capability such as 8.6 or sm_86"
   end
@@ -95,7 +113,10 @@ function units.format_duration(seconds)
       return ("%.0f%s"):format(seconds / SECONDS[unit], unit)
     end
   end
-  return (seconds < 10 and "%.2gs" or "%.0fs"):format(math.max(seconds, 0))
+  if seconds < 10 then
+    return ("%.2gs"):format(math.max(seconds, 0))
+  end
+  return ("%.0fs"):format(seconds)
 end
 
 return units

@@ -15,18 +15,24 @@ local FIELDS = {
 ---@param separator string
 ---@return string[]
 local function members_of(value, separator)
-  local meta = type(getmetatable(value)) == "table" and getmetatable(value) or {}
-  local methods = meta.methods or type(meta.__index) == "table" and meta.__index or {}
-  local names = separator == "." and tables.merge(FIELDS[meta.__name] or {}) or {}
-  for _, source in ipairs({
-    type(value) == "table" and value or {},
-    (separator == ":" or type(value) == "table") and methods or nil,
-  }) do
-    for name, member in pairs(source) do
-      local is_offered = type(name) == "string"
-        and not name:find("^__")
-        and (separator ~= ":" or type(member) == "function")
-      names[#names + 1] = is_offered and name or nil
+  local meta, members = getmetatable(value), {}
+  if type(meta) ~= "table" then
+    meta = {}
+  end
+  local methods = meta.methods or meta.__index
+  if type(methods) == "table" and (separator == ":" or type(value) == "table") then
+    members = tables.merge(methods)
+  end
+  if type(value) == "table" then
+    members = tables.merge(members, value)
+  end
+  local names = {}
+  if separator == "." then
+    names = tables.merge(FIELDS[meta.__name] or {})
+  end
+  for name, member in pairs(members) do
+    if type(name) == "string" and not name:find("^__") and (separator == "." or type(member) == "function") then
+      names[#names + 1] = name
     end
   end
   return names
@@ -39,7 +45,10 @@ local function follow(path)
   local value = _G
   for name in path:gmatch("[%w_]+") do
     local ok, member = pcall(function() return value[name] end)
-    value = ok and member or nil
+    if not ok then
+      return nil
+    end
+    value = member
   end
   return value
 end
@@ -52,13 +61,19 @@ return function(before, word)
   local typed = line:match("[%w_]*$")
   local head = line:sub(1, #line - #typed)
   local path, separator = head:match("([%a_][%w_.]*)([.:])$")
-  local names = head:find(":attr%s*%(?%s*[\"']$") and core.attribute_names()
-    or path and members_of(follow(path), separator)
-    or not head:find("[.:\"']$") and members_of(_G, ".")
-  local completions = tables.map(
-    names or {},
-    function(name) return name:sub(1, #typed) == typed and word:sub(1, #word - #typed) .. name or nil end
-  )
+  local names, completions = {}, {}
+  if head:find(":attr%s*%(?%s*[\"']$") then
+    names = core.attribute_names()
+  elseif path then
+    names = members_of(follow(path), separator)
+  elseif not head:find("[.:\"']$") then
+    names = members_of(_G, ".")
+  end
+  for _, name in ipairs(names) do
+    if name:sub(1, #typed) == typed then
+      completions[#completions + 1] = word:sub(1, #word - #typed) .. name
+    end
+  end
   table.sort(completions)
   return completions
 end

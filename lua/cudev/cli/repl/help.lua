@@ -10,9 +10,10 @@ local help = {}
 local function members_of(section)
   if section.type == "cudev.Lease" then
     return require("cudev.lease").Lease
+  elseif section.type then
+    return debug.getregistry()[section.type].methods
   end
-  return section.type and debug.getregistry()[section.type].methods
-    or tables.merge(require("cudev"), require("cudev").pci)
+  return tables.merge(require("cudev"), require("cudev").pci)
 end
 
 ---@param entry string[]
@@ -33,7 +34,9 @@ end
 local function paragraph(entry)
   local lines = { entry[1], "   " }
   for word in entry[2]:gsub("`", ""):gmatch("%S+") do
-    lines[#lines + 1] = #lines[#lines] + #word >= 79 and "   " or nil
+    if #lines[#lines] + #word >= 79 then
+      lines[#lines + 1] = "   "
+    end
     lines[#lines] = lines[#lines] .. " " .. word
   end
   return table.concat(lines, "\n")
@@ -46,13 +49,19 @@ function help.text(subject)
   local is_overview = subject == nil or subject == require("cudev")
   for _, section in ipairs(reference) do
     local is_its_type = section.type and type(meta) == "table" and meta.__name == section.type
-    found[#found + 1] = is_overview and section.title .. "\n    " .. table.concat(tables.pluck(section, 1), "\n    ")
-      or nil
+    if is_overview then
+      found[#found + 1] = section.title .. "\n    " .. table.concat(tables.pluck(section, 1), "\n    ")
+    end
     for _, entry in ipairs(section) do
-      found[#found + 1] = (is_its_type or is_about(entry, section, subject)) and paragraph(entry) or nil
+      if is_its_type or is_about(entry, section, subject) then
+        found[#found + 1] = paragraph(entry)
+      end
     end
   end
-  return found[1] and table.concat(found, "\n") or "There is no help for that. help() lists everything."
+  if #found == 0 then
+    return "There is no help for that. help() lists everything."
+  end
+  return table.concat(found, "\n")
 end
 
 ---@param subject any

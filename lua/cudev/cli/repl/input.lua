@@ -47,8 +47,10 @@ end
 ---@param readline table
 ---@return fun(prompt: string): string?
 local function editor(readline)
-  local home = os.getenv("HOME")
-  local history = home and home .. "/" .. HISTORY_FILE or ""
+  local home, history = os.getenv("HOME"), ""
+  if home then
+    history = home .. "/" .. HISTORY_FILE
+  end
   readline.set_options({ histfile = history, keeplines = HISTORY_LINES })
   readline.set_complete_function(function(line, from, to)
     readline.set_completion_append_character("")
@@ -72,7 +74,10 @@ function input.open(is_terminal)
     return function() return io.read("l") end
   end
   local is_installed, readline = pcall(require, "readline")
-  return is_installed and editor(readline) or read_plainly
+  if is_installed then
+    return editor(readline)
+  end
+  return read_plainly
 end
 
 return input

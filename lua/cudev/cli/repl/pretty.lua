@@ -7,15 +7,17 @@ local WIDTH, DEEPEST, MOST_ITEMS = 80, 8, 200
 ---@param value table
 ---@return any[] keys The list part in order, then the rest sorted.
 local function keys_of(value)
-  local keys, length = {}, rawlen(value)
+  local keys, others, length = {}, {}, rawlen(value)
+  for position = 1, length do
+    keys[position] = position
+  end
   for key in next, value do
-    keys[#keys + 1] = not (math.type(key) == "integer" and key >= 1 and key <= length) and { key } or nil
+    if keys[key] == nil then
+      others[#others + 1] = key
+    end
   end
-  table.sort(keys, function(a, b) return tostring(a[1]) < tostring(b[1]) end)
-  for i, boxed in ipairs(keys) do
-    keys[i] = boxed[1]
-  end
-  return keys
+  table.sort(others, function(a, b) return tostring(a) < tostring(b) end)
+  return table.move(others, 1, #others, length + 1, keys)
 end
 
 ---@param value any
@@ -31,16 +33,24 @@ local function show(value, depth, open)
     return "{...}"
   end
   open[value] = true
-  local items, keys, length = {}, keys_of(value), rawlen(value)
-  for i = 1, math.min(length + #keys, MOST_ITEMS) do
-    local key = i <= length and i or keys[i - length]
-    local label = type(key) == "string" and key:match("^[%a_][%w_]*$")
-      or i > length and "[" .. show(key, depth + 1, open) .. "]"
-    items[i] = (label and label .. " = " or "") .. show(rawget(value, key), depth + 1, open)
+  local items, keys = {}, keys_of(value)
+  for i = 1, math.min(#keys, MOST_ITEMS) do
+    local key, label = keys[i], ""
+    if type(key) == "string" and key:find("^[%a_][%w_]*$") then
+      label = key .. " = "
+    elseif i > rawlen(value) then
+      label = "[" .. show(key, depth + 1, open) .. "] = "
+    end
+    items[i] = label .. show(rawget(value, key), depth + 1, open)
   end
-  items[#items + 1] = length + #keys > MOST_ITEMS and ("... %d more"):format(length + #keys - MOST_ITEMS) or nil
+  if #keys > MOST_ITEMS then
+    items[#items + 1] = ("... %d more"):format(#keys - MOST_ITEMS)
+  end
   open[value] = nil
-  local line, indent = items[1] and "{ " .. table.concat(items, ", ") .. " }" or "{}", ("  "):rep(depth)
+  if #items == 0 then
+    return "{}"
+  end
+  local line, indent = "{ " .. table.concat(items, ", ") .. " }", ("  "):rep(depth)
   if #line + #indent <= WIDTH - 12 and not line:find("\n") then
     return line
   end

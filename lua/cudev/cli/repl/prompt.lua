@@ -59,13 +59,19 @@ function prompt.run()
     local ok, result = pcall(step, read)
     if not ok and not is_terminal and failure.is_interrupt(result) then
       error(result, 0)
+    elseif failure.is_interrupt(result) then
+      io.stderr:write("\ninterrupted\n")
     elseif not ok then
       has_failed = true
-      io.stderr:write(failure.is_interrupt(result) and "\ninterrupted" or "error: " .. text.printable(result), "\n")
+      io.stderr:write("error: " .. text.printable(result), "\n")
     end
   until ok and not result
-  io.stdout:write(is_terminal and "\n" or "")
-  return has_failed and not is_terminal and 1 or 0
+  if is_terminal then
+    io.stdout:write("\n")
+  elseif has_failed then
+    return 1
+  end
+  return 0
 end
 
 return prompt

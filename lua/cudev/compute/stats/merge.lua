@@ -1,10 +1,12 @@
 -- Joins the statistics of parts into those of the whole.
 
 local failure = require("cudev.util.failure")
+local tables = require("cudev.util.tables")
 
 local merge = {}
 
-local ALWAYS, WITH_VALUES = { "count", "nans", "infs", "sum", "mean", "var" }, { "min", "max", "argmin", "argmax" }
+local ALWAYS = { "count", "nans", "infs", "sum", "mean", "var" }
+local WITH_VALUES = tables.joined(ALWAYS, { "min", "max", "argmin", "argmax" })
 local WHOLE = { count = true, nans = true, infs = true, argmin = true, argmax = true }
 
 ---@param part any
@@ -13,11 +15,16 @@ function merge.flaw(part)
   if type(part) ~= "table" then
     return "it is a " .. type(part)
   end
-  for _, keys in ipairs({ ALWAYS, part.count ~= 0 and WITH_VALUES or nil }) do
-    for _, key in ipairs(keys) do
-      if type(part[key]) ~= "number" or WHOLE[key] and not (math.tointeger(part[key]) and part[key] >= 0) then
-        return ("its %s is %s"):format(key, part[key] == nil and "missing" or "not a proper number")
-      end
+  local keys = WITH_VALUES
+  if part.count == 0 then
+    keys = ALWAYS
+  end
+  for _, key in ipairs(keys) do
+    local value = part[key]
+    if value == nil then
+      return ("its %s is missing"):format(key)
+    elseif type(value) ~= "number" or (WHOLE[key] and not (math.tointeger(value) and value >= 0)) then
+      return ("its %s is not a proper number"):format(key)
     end
   end
 end
@@ -35,8 +42,11 @@ local function add_moments(total, part)
   end
   local weight, distance = part.count / (total.count + part.count), part.mean - total.mean
   total.var = (1 - weight) * total.var + weight * part.var + weight * (1 - weight) * distance * distance
-  local is_finite = math.abs(distance) < math.huge
-  total.mean = is_finite and total.mean + weight * distance or (1 - weight) * total.mean + weight * part.mean
+  if math.abs(distance) < math.huge then
+    total.mean = total.mean + weight * distance
+  else
+    total.mean = (1 - weight) * total.mean + weight * part.mean
+  end
 end
 
 ---Of equal extremes, the one with the lower position wins.

@@ -25,16 +25,34 @@ local function is_shard(shard)
     and shard.part < shard.parts
 end
 
+---Turns JSON's nulls and words back into nils and numbers.
+---@param part any
+---@return string? flaw
+local function restore(part)
+  if type(part) ~= "table" then
+    return merge.flaw(part)
+  end
+  for key, value in pairs(part) do
+    if value == json.null then
+      part[key] = nil
+    elseif WORDS[value] then
+      part[key] = WORDS[value]
+    end
+  end
+  local flaw = merge.flaw(part)
+  if not flaw and part.shard and not is_shard(part.shard) then
+    return "its shard is damaged"
+  end
+  return flaw
+end
+
 ---@param paths string[]
 ---@return table[] parts Each with the `file` that it came from.
 local function read(paths)
   local parts = {}
   for _, path in ipairs(paths) do
     for _, part in ipairs(json.read_all(path, true)) do
-      for key, value in pairs(type(part) == "table" and part or {}) do
-        part[key] = value ~= json.null and (WORDS[value] or value) or nil
-      end
-      local flaw = merge.flaw(part) or part.shard and not is_shard(part.shard) and "its shard is damaged"
+      local flaw = restore(part)
       if flaw then
         failure.raise("BAD_INPUT", "%s: it is not from cudev stats --json: %s", files.name(path), flaw)
       end

@@ -3,6 +3,7 @@
 local core = require("cudev.core")
 local failure = require("cudev.util.failure")
 local merge = require("cudev.compute.stats.merge")
+local text = require("cudev.util.text")
 
 local scan = {}
 
@@ -15,15 +16,13 @@ local scan = {}
 ---@param paths string[]
 ---@return cudev.Input
 function scan.open(paths)
-  local input, hash = { count = 0 }, 0xcbf29ce484222325
+  local input, descriptions = { count = 0 }, {}
   for i, path in ipairs(paths) do
     local header = failure.check(core.describe_npy(path))
     input[i], input.count = { path = path, count = header.count }, input.count + header.count
-    for char in ("%s/%s/%d/"):format(path:match("[^/]*$"), header.dtype, header.count):gmatch(".") do
-      hash = (hash ~ char:byte()) * 0x100000001b3 -- FNV-1a
-    end
+    descriptions[i] = ("%s/%s/%d/"):format(path:match("[^/]*$"), header.dtype, header.count)
   end
-  input.fingerprint = ("%016x"):format(hash)
+  input.fingerprint = text.digest(table.concat(descriptions))
   return input
 end
 
