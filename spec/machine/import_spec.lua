@@ -101,6 +101,24 @@ describe("cudev import", function()
     end)
   end
 
+  local with_plain_build = helper.needing("plain-build", not helper.sanitized)
+  local GPUS = ("<gpu/>"):rep(1025)
+  for cause, body in pairs({
+    ["the limit is 1024"] = function() return ("<gpu/>"):rep(2500000) end,
+    ["at least 1025 GPUs"] = function() return ("<a>" .. ("x"):rep(33) .. "</a>"):rep(375000) .. GPUS end,
+    ["more than 400000 elements"] = function() return ("<a/>"):rep(3750000) .. GPUS end,
+    ["more than 64 MIG slices"] = function() return "<gpu><mig_devices>" .. ("<mig_device/>"):rep(1150000) end,
+    ["more than 32 deep"] = function() return ("\r\n"):rep(7500000) .. ("<a>"):rep(40) end,
+  }) do
+    with_plain_build("refuses 15 MB in under 100 MB of memory: " .. cause, function()
+      local path = helper.write("<nvidia_smi_log>" .. body() .. "</nvidia_smi_log>")
+      -- The limit is on address space, since a child's peak starts from that of this process.
+      local result = helper.run({ "sh", "-c", 'ulimit -v 97000 && exec "$@"', "sh", helper.command, "import", path })
+      assert.equal(2, result.status)
+      assert.matches(cause, result.stderr)
+    end)
+  end
+
   local dumps, matrices = helper.shared("nvidia-smi-xml/expected.tsv"), helper.shared("topo/expected.tsv")
   local with_public_files = helper.needing("public-data", dumps and matrices, it)
 

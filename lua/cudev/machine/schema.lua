@@ -7,7 +7,7 @@ local ranges = require("cudev.util.ranges")
 local tables = require("cudev.util.tables")
 local units = require("cudev.util.units")
 
-local schema = { FORMAT = 1, MOST_GPUS = 1024 }
+local schema = { FORMAT = 1, MOST_GPUS = 1024, MOST_SLICES = 64 }
 
 ---@alias cudev.Reader fun(value: any, place: string): any
 
@@ -19,7 +19,23 @@ local function refuse(place, format, ...) failure.raise("BAD_INPUT", "%s " .. fo
 ---@param value any
 ---@return boolean
 local function is_null(value)
-  return value == nil or package.loaded.dkjson ~= nil and value == package.loaded.dkjson.null
+  local dkjson = package.loaded.dkjson
+  return value == nil or (dkjson ~= nil and value == dkjson.null)
+end
+
+---@param value any
+---@return string
+local function shown(value)
+  if type(value) == "string" then
+    return ('"%s"'):format(value:sub(1, 40))
+  elseif type(value) ~= "table" then
+    return tostring(value)
+  elseif is_null(value) then
+    return "null"
+  elseif value[1] ~= nil then
+    return "a list"
+  end
+  return "an object"
 end
 
 ---@param expected string
@@ -29,9 +45,7 @@ local function reader(expected, convert)
   return function(value, place)
     local converted = convert(value)
     if converted == nil then
-      local got = type(value) == "string" and ('"%s"'):format(value:sub(1, 40))
-        or type(value) == "table" and (is_null(value) and "null" or value[1] and "a list" or "an object")
-      refuse(place, "must be %s, not %s", expected, got or tostring(value))
+      refuse(place, "must be %s, not %s", expected, shown(value))
     end
     return converted
   end
@@ -44,27 +58,34 @@ end
 ---@return cudev.Reader
 local function between(low, high, expected, whole)
   return reader(expected, function(value)
-    if type(value) == "number" and value >= low and value <= high then
-      return math.tointeger(value) or not whole and value or nil
+    if type(value) ~= "number" or not (value >= low and value <= high) then -- luacheck: ignore 581 (NaN)
+      return nil
+    elseif whole then
+      return math.tointeger(value)
     end
+    return math.tointeger(value) or value
   end)
 end
 
 ---@param expected string
----@param convert fun(value: string): any
+---@param is_right fun(value: string): any
 ---@return cudev.Reader
-local function spelt(expected, convert)
-  return reader(expected, function(value) return type(value) == "string" and convert(value) or nil end)
+local function spelt(expected, is_right)
+  return reader(expected, function(value)
+    if type(value) == "string" and is_right(value) then
+      return value
+    end
+  end)
 end
 
 ---@param ... string
 ---@return cudev.Reader
 local function one_of(...)
   local allowed = tables.set({ ... })
-  return spelt("one of " .. table.concat({ ... }, ", "), function(word) return allowed[word] and word end)
+  return spelt("one of " .. table.concat({ ... }, ", "), function(word) return allowed[word] end)
 end
 
-local words = spelt("text", function(value) return value end)
+local words = spelt("text", function() return true end)
 local bytes = between(0, 1 << 56, "a whole number of bytes", true)
 local count = between(0, (1 << 32) - 1, "a whole number", true)
 local flag = reader("true or false", function(value)
@@ -72,26 +93,32 @@ local flag = reader("true or false", function(value)
     return value
   end
 end)
-local cpus = spelt(
-  ('a list of at most %d numbers, such as "0-31,64-95"'):format(ranges.MOST),
-  function(value) return ranges.parse(value) and value end
-)
+local cpus = spelt(('a list of at most %d numbers, such as "0-31,64-95"'):format(ranges.MOST), ranges.parse)
 local uuid = spelt(
   "up to 95 characters with no space or comma",
-  function(value) return #value < 96 and value:match("^[!-+\45-~]+$") end
+  function(value) return #value < 96 and value:find("^[!-+\45-~]+$") end
 )
-local link = spelt("X, NV<n>, PIX, PXB, PHB, NODE or SYS", function(value) return links.is_word(value) and value end)
-
-local a_list = reader("a list", function(value)
-  local meta = getmetatable(value)
-  if type(value) == "table" and not is_null(value) and not (meta and meta.__jsontype == "object") then
-    return (next(value) == nil or value[1] ~= nil) and value or nil
+local link = spelt("X, NV<n>, PIX, PXB, PHB, NODE or SYS", links.is_word)
+local pci = reader("a PCI location", function(value)
+  local location = type(value) == "string" and core.parse_pci(value)
+  if location then
+    return tostring(location)
   end
 end)
-local an_object = reader(
-  "an object",
-  function(value) return type(value) == "table" and value[1] == nil and not is_null(value) and value or nil end
-)
+
+local a_list = reader("a list", function(value)
+  local meta = getmetatable(value) or {}
+  if type(value) ~= "table" or is_null(value) or meta.__jsontype == "object" then
+    return nil
+  elseif next(value) == nil or value[1] ~= nil then
+    return value
+  end
+end)
+local an_object = reader("an object", function(value)
+  if type(value) == "table" and value[1] == nil and not is_null(value) then
+    return value
+  end
+end)
 
 ---@param read cudev.Reader
 ---@param most integer?
@@ -115,8 +142,11 @@ end
 local function object_of(fields, ...)
   local required = { ... }
   return function(value, place)
-    local object, prefix = {}, place == "" and "" or place .. "."
-    for key, item in pairs(an_object(value, place == "" and "the machine" or place)) do
+    local object, prefix = {}, place .. "."
+    if place == "" then
+      place, prefix = "the machine", ""
+    end
+    for key, item in pairs(an_object(value, place)) do
       if fields[key] and not is_null(item) then
         object[key] = fields[key](item, prefix .. key)
       end
@@ -136,22 +166,34 @@ local function attributes(value, place)
   for name, item in pairs(an_object(value, place)) do
     local number, raw = core.encode_attribute(tostring(name), item)
     if number and not is_null(item) then
-      if not raw then
-        refuse(place .. "." .. name, "cannot be %s", type(item) == "table" and "a list or object" or item)
+      if type(item) == "table" then
+        refuse(place .. "." .. name, "cannot be a list or object")
+      elseif not raw then
+        refuse(place .. "." .. name, "cannot be %s", item)
       end
       known[name] = item
     end
   end
-  return next(known) and known or nil
+  if next(known) then
+    return known
+  end
 end
 
-local processes =
-  list_of(object_of({ pid = count, type = one_of("compute", "graphics"), name = words, user = words, memory = bytes }))
+local processes = list_of(object_of({
+  pid = count,
+  type = one_of("compute", "graphics"),
+  graphics = flag,
+  name = words,
+  user = words,
+  memory = bytes,
+}))
 local utilization = between(0, 100, "a percentage")
 
 local slice = object_of({
   uuid = uuid,
   name = words,
+  gpu_instance = count,
+  compute_instance = count,
   multiprocessors = count,
   memory_total = bytes,
   memory_free = bytes,
@@ -165,14 +207,12 @@ local gpu_fields = {
   uuid = uuid,
   name = words,
   error = words,
-  pci = spelt("a PCI location", function(value)
-    local location = core.parse_pci(value)
-    return location and tostring(location)
-  end),
+  pci = pci,
   minor = count,
   compute_capability = spelt('text such as "8.6"', function(value) return value:match("^%d%d?%.%d$") end),
   multiprocessors = between(1, 1 << 20, "a whole number above 0", true),
   compute_mode = one_of("default", "exclusive_process", "prohibited"),
+  memory_kind = one_of("host", "numa", "windows"),
   memory_total = bytes,
   memory_free = bytes,
   memory_used = bytes,
@@ -184,15 +224,22 @@ local gpu_fields = {
   remap_pending = flag,
   remap_failed = flag,
   hardware_slowdown = flag,
+  fabric_unhealthy = flag,
+  recovery_action = one_of("none", "reset", "reboot", "drain", "drain_and_reset", "other"),
   numa_node = between(-1, 1 << 20, "a whole number", true),
   cpus = cpus,
   processes = processes,
   attrs = attributes,
-  mig = list_of(slice, 64),
+  mig = list_of(slice, schema.MOST_SLICES),
 }
 
 ---@type cudev.Reader
-local function link_or_unknown(value, place) return is_null(value) and "SYS" or link(value, place) end
+local function link_or_unknown(value, place)
+  if is_null(value) then
+    return "SYS"
+  end
+  return link(value, place)
+end
 
 local machine = object_of({
   format = count,
@@ -228,8 +275,12 @@ end
 ---Fills in what follows from a GPU's other fields.
 ---@param gpu cudev.Gpu
 local function complete(gpu)
-  gpu.sm = gpu.compute_capability and units.capability(gpu.compute_capability)
-  gpu.numa_node = gpu.numa_node ~= -1 and gpu.numa_node or nil
+  if gpu.compute_capability then
+    gpu.sm = units.capability(gpu.compute_capability)
+  end
+  if gpu.numa_node == -1 then
+    gpu.numa_node = nil
+  end
   for _, part in ipairs({ gpu, table.unpack(gpu.mig or {}) }) do
     for _, process in ipairs(part.processes or {}) do
       process.type = process.type or "compute"
@@ -241,16 +292,18 @@ end
 ---@return cudev.Snapshot
 function schema.check(value)
   local format = type(value) == "table" and value.format
-  if type(format) == "number" and format ~= schema.FORMAT then
-    local newer = format > schema.FORMAT and ", which needs a newer cudev" or ""
-    refuse("format", "is %s%s; this one reads format %d", format, newer, schema.FORMAT)
+  if type(format) == "number" and format > schema.FORMAT then
+    refuse("format", "is %s, which needs a newer cudev; this one reads format %d", format, schema.FORMAT)
+  elseif type(format) == "number" and format ~= schema.FORMAT then
+    refuse("format", "is %s; this one reads format %d", format, schema.FORMAT)
   end
   local snapshot, seen = machine(value, ""), {}
   local function once(key, item, place)
-    if item and seen[item] then
+    if seen[item] then
       refuse(place .. "." .. key, "is repeated: %s has it too (%s)", seen[item], item)
+    elseif item then
+      seen[item] = place
     end
-    seen[item or false] = place
   end
   for i, gpu in ipairs(snapshot.gpus) do
     local place = ("gpus[%d]"):format(i)

@@ -196,7 +196,7 @@ end
 ---@param paste cudev.Paste
 ---@return table? machine nil if the paste holds no dump.
 return function(paste)
-  local root = require("cudev.machine.import.xml")(paste)
+  local root = require("cudev.machine.import.xml").parse(paste)
   if not root then
     return nil
   end

@@ -21,10 +21,16 @@ local function made_up_uuid(index) return ("GPU-%08x-0000-4000-8000-000000000000
 local function paste_of(source, warnings)
   return {
     name = source.name,
-    text = source.text:gsub("\r\n?", "\n"):gsub("\27?%[[%d;]+m", ""):gsub("\194\160", " "):gsub("\239\187\191", ""),
+    text = source.text,
     warn = function(format, ...) table.insert(warnings, source.name .. ": " .. format:format(...)) end,
     refuse = function(line, format, ...) failure.raise("BAD_INPUT", "%s:%d: " .. format, source.name, line, ...) end,
   }
+end
+
+---@param text string
+---@return string text Without what terminals, browsers and Windows add.
+local function cleaned(text)
+  return (text:gsub("\r\n?", "\n"):gsub("\27?%[[%d;]+m", ""):gsub("\194\160", " "):gsub("\239\187\191", ""))
 end
 
 ---@param result table What the dump gave, or an empty machine.
@@ -44,6 +50,8 @@ function import.from_texts(sources)
   local warnings, found, origins = {}, {}, {}
   for _, source in ipairs(sources) do
     local paste = paste_of(source, warnings)
+    require("cudev.machine.import.xml").check_limits(paste)
+    paste.text = cleaned(paste.text)
     local parts = {
       dump = require("cudev.machine.import.dump")(paste),
       ["link matrix"] = require("cudev.machine.import.matrix")(paste),
