@@ -17,6 +17,7 @@
 
 ---@class cudev.Process
 ---@field type "compute"|"graphics"
+---@field graphics boolean? Whether a compute process also draws.
 ---@field pid integer?
 ---@field name string?
 ---@field user string?
@@ -26,6 +27,8 @@
 ---@class cudev.Slice
 ---@field uuid string?
 ---@field name string?
+---@field gpu_instance integer?
+---@field compute_instance integer?
 ---@field multiprocessors integer?
 ---@field memory_total integer?
 ---@field memory_free integer?
@@ -44,6 +47,7 @@
 ---@field compute_capability string? Such as "8.6".
 ---@field sm integer? Such as 86.
 ---@field compute_mode "default"|"exclusive_process"|"prohibited"?
+---@field memory_kind "host"|"numa"|"windows"? Who manages its memory, where the driver does not.
 ---@field temperature number? Degrees Celsius.
 ---@field power number? Watts.
 ---@field display boolean?
@@ -51,6 +55,8 @@
 ---@field remap_pending boolean?
 ---@field remap_failed boolean?
 ---@field hardware_slowdown boolean?
+---@field fabric_unhealthy boolean?
+---@field recovery_action "none"|"reset"|"reboot"|"drain"|"drain_and_reset"|"other"? What the driver asks for.
 ---@field numa_node integer?
 ---@field cpus string?
 ---@field attrs table<string, integer|boolean|string>?
@@ -58,6 +64,8 @@
 ---@field slice integer? Of a slice: its position in its GPU, from 0.
 ---@field parent string? Of a slice: its GPU's UUID.
 ---@field parent_name string?
+---@field pool string[]? Of a slice that shares its memory: the UUIDs of all that do, its own included.
+---@field sibling_memory integer? What the listed processes of the others in its pool hold.
 ---@field leases cudev.Holder[]? In a pick.
 ---@field claims integer? In a pick: how many recent picks chose it.
 ---@field memory_available integer? In a pick: what is free and not promised.
@@ -93,6 +101,8 @@
 ---@field exclude integer|string|(integer|string)[]?
 ---@field idle boolean?
 ---@field idle_for number|string?
+---@field idle_under number|string?
+---@field ignore string|string[]?
 ---@field where string|(fun(gpu: cudev.Gpu): any)?
 ---@field policy string|cudev.Policy?
 ---@field verify boolean?
@@ -125,6 +135,8 @@
 ---@field exclude cudev.GpuSet?
 ---@field idle boolean?
 ---@field idle_for number?
+---@field idle_under integer?
+---@field ignore string[]?
 ---@field where cudev.Where?
 ---@field policy cudev.Policy
 ---@field policy_name string

@@ -16,18 +16,18 @@ end
 
 local FIXED = set_of([[
   index uuid name pci minor compute_capability sm multiprocessors memory_total numa_node cpus attrs
-  slice parent parent_name
+  memory_kind slice parent parent_name gpu_instance compute_instance pool
 ]])
 
 ---Those that waiting may change.
 fields.CHANGING = set_of([[
   compute_mode memory_free memory_used memory_available utilization temperature power display
-  ecc_errors remap_pending remap_failed hardware_slowdown processes leases claims
+  ecc_errors remap_pending remap_failed hardware_slowdown fabric_unhealthy recovery_action processes leases claims
 ]])
 
 fields.ALL = tables.merge(FIXED, fields.CHANGING)
 
 ---Those whose absence means "no", where that of any other means "unknown".
-fields.OPTIONAL = set_of("slice parent parent_name")
+fields.OPTIONAL = set_of("memory_kind slice parent parent_name gpu_instance compute_instance pool")
 
 return fields

@@ -22,15 +22,19 @@ machine.KEY_ORDER = {
   "uuid",
   "pid",
   "type",
+  "graphics",
   "name",
   "user",
   "error",
   "pci",
   "minor",
+  "gpu_instance",
+  "compute_instance",
   "compute_capability",
   "multiprocessors",
   "compute_mode",
   "memory",
+  "memory_kind",
   "memory_total",
   "memory_free",
   "memory_used",
@@ -43,6 +47,8 @@ machine.KEY_ORDER = {
   "remap_pending",
   "remap_failed",
   "hardware_slowdown",
+  "fabric_unhealthy",
+  "recovery_action",
   "numa_node",
   "cpus",
   "cores",
@@ -71,11 +77,13 @@ machine.KEY_ORDER = {
 ---@return cudev.Snapshot
 function machine.check(value, origin)
   local ok, result = pcall(require("cudev.machine.schema").check, value)
-  if not ok and failure.is(result) then
+  if ok then
+    return result
+  elseif failure.is(result) then
     local flaw = result --[[@as cudev.Failure]]
     flaw.message = origin .. ": " .. flaw.message
   end
-  return ok and result or error(result, 0)
+  error(result, 0)
 end
 
 ---@param source string|table A bundled name, a path, or a snapshot.
@@ -103,7 +111,7 @@ end
 function machine.encode(snapshot)
   local stored = tables.deep_copy(snapshot)
   for _, gpu in ipairs(stored.gpus) do
-    gpu.sm = nil
+    gpu.sm, gpu.sibling_memory = nil, nil
   end
   return require("cudev.util.json").encode(stored, machine.KEY_ORDER)
 end
