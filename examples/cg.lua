@@ -4,7 +4,6 @@
 -- Loaded with dofile, it returns `solve` and does nothing else.
 
 local cudev = require("cudev")
-local now = require("cudev.core").system.steady_clock
 
 ---@param m cudev.Manager
 ---@param A cudev.Matrix
@@ -46,7 +45,7 @@ local function solve(m, A, b, options)
   r:copy(b)
   local rz, iterations = precondition(), 0
   p:copy(z)
-  local start = now()
+  local start = cudev.now()
   while residual > target and iterations < max_iterations do
     local alpha = rz / p:dot(A:spmv(p, q))
     x:axpy(alpha, p)
@@ -56,7 +55,7 @@ local function solve(m, A, b, options)
     rz, iterations = next_rz, iterations + 1
   end
   m:sync()
-  return x, iterations, residual, now() - start
+  return x, iterations, residual, cudev.now() - start
 end
 
 -- Only the interpreter lies below a script that is run; dofile and its caller lie below one that is loaded.

@@ -1,9 +1,8 @@
 // The element types as the kernels see them.
 #pragma once
 
-#include <type_traits>
-
 #include "base/dtype.h"
+#include "kernels/traits.cuh"
 
 // Stored: as it lies in memory. Value: holds any element exactly. Real: the cheapest float that does
 // (for i64, the nearest).
@@ -12,7 +11,7 @@ template <cudev_dtype DTYPE, class S, class V, class R> struct Element {
     using Value = V;
     using Real = R;
     static constexpr cudev_dtype dtype = DTYPE;
-    static constexpr bool is_real = std::is_floating_point_v<V>;
+    static constexpr bool is_real = is_floating<V>;
 
     static __device__ Value widen(Stored bits)
     {
@@ -39,7 +38,7 @@ using u8 = Element<CUDEV_U8, uint8_t, int32_t, float>;
 template <class Number> __device__ cudev_scalar to_scalar(Number number)
 {
     cudev_scalar scalar;
-    if constexpr (std::is_floating_point_v<Number>)
+    if constexpr (is_floating<Number>)
         scalar.real = number;
     else
         scalar.integer = int64_t(number);

@@ -2,33 +2,28 @@
 // on.
 #include "base/random.h"
 #include "kernels/reduce.cuh"
-#include "kernels/reducers/dot.cuh"
-#include "kernels/reducers/extreme.cuh"
-#include "kernels/reducers/moments.cuh"
-#include "kernels/reducers/nonzero.cuh"
-#include "kernels/reducers/norms.cuh"
-#include "kernels/reducers/stats.cuh"
-#include "kernels/reducers/sum.cuh"
+
+#define REDUCER_SOURCES
+#include "kernels/reductions.def"
 
 using Type = ELEMENT_TYPE;
 using Stored = Type::Stored;
 
-#define KERNEL extern "C" __global__ __launch_bounds__(THREADS, CUDEV_RESIDENT_BLOCKS) void
+__device__ TwoReaders<MemoryReader<Type>, MemoryReader<Type>> operands(const Work &work)
+{
+    return {{static_cast<const Stored *>(work.x)}, {static_cast<const Stored *>(work.y)}};
+}
 
-#define ROWS_KERNEL(Reducer)                         \
-    KERNEL rows_##Reducer(const cudev_launch launch) \
-    {                                                \
-        reduce_rows<Type, Reducer<Type>>(launch);    \
+#define REDUCTION_KERNEL(shape, Name)                              \
+    KERNEL shape##_##Name(const cudev_launch launch)               \
+    {                                                              \
+        reduce_##shape<Name<Type>>(launch, operands(launch.work)); \
     }
-#define COLUMNS_KERNEL(Reducer)                         \
-    KERNEL columns_##Reducer(const cudev_launch launch) \
-    {                                                   \
-        reduce_columns<Type, Reducer<Type>>(launch);    \
-    }
+#define WHOLE_ONLY(Name) REDUCTION_KERNEL(rows, Name)
+#define WHOLE_OR_AXIS(Name) REDUCTION_KERNEL(rows, Name) REDUCTION_KERNEL(columns, Name)
 
-CUDEV_AXIS_REDUCERS(ROWS_KERNEL)
-CUDEV_AXIS_REDUCERS(COLUMNS_KERNEL)
-CUDEV_WHOLE_REDUCERS(ROWS_KERNEL)
+#define REDUCER(Name, reduces, most_waves) reduces(Name)
+#include "kernels/reductions.def"
 
 template <class Compute> __device__ void assign_each(Stored *out, int64_t count, Compute compute)
 {

@@ -3,28 +3,25 @@
 #ifndef CUDEV_KERNELS_KERNELS_H
 #define CUDEV_KERNELS_KERNELS_H
 
-#include "base/reduction.h"
+#include "kernels/reduction.h"
 #include "kernels/tuning.h"
-
-/* A reducer serves a family of operations. Each has a kernel rows_<Reducer>; those that work along an axis
- * also have columns_<Reducer>. */
-#define CUDEV_AXIS_REDUCERS(X) X(Sum) X(Extreme) X(Moments) X(Squares) X(Sizes) X(Nonzero)
-#define CUDEV_WHOLE_REDUCERS(X) X(Dot) X(Stats)
 
 /* The most that a reducer's state may take, in general and along an axis. */
 enum { CUDEV_PARTIAL_BYTES = 128, CUDEV_AXIS_PARTIAL_BYTES = 32 };
 
-/* A block's partial result reaches the block that folds them, and the answer reaches the host, as a letter:
+/* A block's partial result reaches the block that folds them, and the answer reaches the host, tagged: as
  * 8-byte words, each with 4 bytes of the value below the launch's sequence number. A word is stored whole, so
- * it proves its own arrival, and no fence or atomic counter is needed. A letter is twice its value's size. */
+ * it proves its own arrival, and no memory fence is needed. Tagging doubles a value's size. The mailbox is
+ * the mapped host memory that takes the answer. */
 enum { CUDEV_MAILBOX_WORDS = sizeof(cudev_answer) / 4 };
 
 /* The grid is (groups of rows or tiles of columns) x (splits of the axis that is reduced). */
 typedef struct {
     cudev_reduction work; /* for CUDEV_WHOLE, work.out is the mailbox */
-    void *partials;       /* room for every split's letters */
-    unsigned sequence;    /* never 0, and in none of those letters yet */
+    void *partials;       /* room for every split's tagged partials */
+    unsigned sequence;    /* never 0, and the tag of none of those yet */
     int team_log2;        /* rows: threads that share a row in a block; columns: columns in a block */
+    unsigned *tickets;    /* a counter for each group or tile that is split; 0 between launches */
 } cudev_launch;
 
 #ifndef __CUDACC__

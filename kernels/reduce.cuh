@@ -1,11 +1,13 @@
-// The two shapes of work, for any reducer: along rows (a whole array is one row) and down columns.
-// Floats do not add associatively, so every merge here happens in an order that only the launch's
+// The two shapes of work, for any reducer and any reader: along rows (a whole array is one row) and down
+// columns. Floats do not add associatively, so every merge here happens in an order that only the launch's
 // geometry decides. That is what gives the same input the same bits.
 #pragma once
 
 #include "kernels/kernels.h"
-#include "kernels/letter.cuh"
-#include "kernels/reducers/extreme.cuh"
+#include "kernels/run.cuh"
+#include "kernels/tagged.cuh"
+
+#define KERNEL extern "C" __global__ __launch_bounds__(THREADS, CUDEV_RESIDENT_BLOCKS) void
 
 constexpr int THREADS = CUDEV_BLOCK_THREADS, WARP = 32;
 
@@ -54,20 +56,14 @@ template <class R> __device__ void merge_lanes(const Work &work, R &state, int l
 }
 
 // `alone`: the warp's other lanes hold the same states again, or there are none.
-template <class R> __device__ void merge_lanes(const Work &work, R &state, int lanes, bool)
+template <class R> __device__ void merge_lanes(const Work &work, R &state, int lanes, bool alone)
 {
+    if constexpr (merges_by_warp<R>) {
+        if (alone)
+            return state.merge_warp();
+    }
     merge_lanes(work, state, lanes);
 }
-
-#if __CUDA_ARCH__ >= 800
-template <class E> __device__ void merge_lanes(const Work &work, Extreme<E> &state, int lanes, bool alone)
-{
-    if (alone)
-        state.merge_warp();
-    else
-        merge_lanes(work, state, lanes);
-}
-#endif
 
 // The same for a team, which is at most a warp or else the whole block.
 template <class R> __device__ void merge_team(const Work &work, R &state, int team)
@@ -100,22 +96,46 @@ template <class R> __device__ void merge_down(const Work &work, R &state, int wi
     }
 }
 
-// Those of this block's row or tile: `width` letters for each split.
-template <class R> __device__ Letter<R> *letters_of(const cudev_launch &launch, int width)
+// Those of this block's row or tile: `width` for each split.
+template <class R> __device__ Tagged<R> *partials_of(const cudev_launch &launch, int width)
 {
-    return static_cast<Letter<R> *>(launch.partials) + blockIdx.x * gridDim.y * width;
+    return static_cast<Tagged<R> *>(launch.partials) + blockIdx.x * gridDim.y * width;
 }
 
-// Every split's first `width` threads post their states. The split that is launched last gets true, and all
-// of them dealt out among its threads, to be merged as before. It waits only for blocks that started before
-// it.
-template <class R> __device__ bool collect_splits(const cudev_launch &launch, R &state, int width)
+// One split of each row or tile folds the partials of all, and spins until they have come. CUDA starts blocks
+// in no promised order, so spinning blocks must not be able to keep those that they wait for from starting.
+// Each split therefore takes a ticket once it has read its input, and the last ticket folds: that block
+// waits only for blocks that are running already, and that wait for nothing.
+//
+// A grid of one row or tile needs no tickets. Only one block spins, and a multiprocessor holds several.
+static_assert(CUDEV_RESIDENT_BLOCKS >= 2);
+
+// Call this before the block's own merge, which hides the atomic's latency. The last ticket resets the
+// counter.
+__device__ inline unsigned take_ticket(const cudev_launch &launch)
 {
-    constexpr int BATCH = sizeof(R) <= 16 ? 4 : 1; // letters that a thread reads at once
-    Letter<R> *letters = letters_of<R>(launch, width);
+    if (gridDim.x > 1 && gridDim.y > 1 && threadIdx.x == THREADS - 1)
+        return atomicInc(&launch.tickets[blockIdx.x], gridDim.y - 1);
+    return 0;
+}
+
+__device__ inline bool is_folding_block(unsigned ticket)
+{
+    if (gridDim.x == 1)
+        return blockIdx.y == gridDim.y - 1;
+    return __syncthreads_or(ticket == gridDim.y - 1);
+}
+
+// Every split's first `width` threads store their states. The block that folds gets true, and all of them
+// dealt out among its threads in the order of the splits, whichever block it is, to be merged as before.
+template <class R>
+__device__ bool collect_splits(const cudev_launch &launch, R &state, int width, unsigned ticket)
+{
+    constexpr int BATCH = sizeof(R) <= 16 ? 4 : 1; // partials that a thread reads at once
+    Tagged<R> *partials = partials_of<R>(launch, width);
     if (threadIdx.x < width)
-        letters[blockIdx.y * width + threadIdx.x].post(state, launch.sequence);
-    if (blockIdx.y != gridDim.y - 1)
+        partials[blockIdx.y * width + threadIdx.x].store(state, launch.sequence);
+    if (!is_folding_block(ticket))
         return false;
 
     state = R();
@@ -127,7 +147,7 @@ template <class R> __device__ bool collect_splits(const cudev_launch &launch, R 
             arrived = true;
 #pragma unroll
             for (int i = 0; i < BATCH; i++)
-                arrived &= letters[min(first + i * THREADS, count - 1)].read(parts[i], launch.sequence);
+                arrived &= partials[min(first + i * THREADS, count - 1)].try_load(parts[i], launch.sequence);
         }
 #pragma unroll
         for (int i = 0; i < BATCH; i++)
@@ -138,16 +158,16 @@ template <class R> __device__ bool collect_splits(const cudev_launch &launch, R 
     return true;
 }
 
-template <class E, class R>
-__device__ void deliver(const cudev_launch &launch, const R &state, Line<E> line, int64_t index)
+template <class R, class Reader>
+__device__ void deliver(const cudev_launch &launch, const R &state, Line<Reader> line, int64_t index)
 {
     const Work &work = launch.work;
     auto answer = state.finish(work, line.length);
     if (work.axis == CUDEV_WHOLE)
-        return static_cast<Letter<decltype(answer)> *>(work.out)->post(answer, launch.sequence);
-    if constexpr (std::is_same_v<R, Extreme<E>>) {
-        if (work.op == CUDEV_MIN || work.op == CUDEV_MAX) {
-            static_cast<typename E::Stored *>(work.out)[index] = line.stored(state.at);
+        return static_cast<Tagged<decltype(answer)> *>(work.out)->store(answer, launch.sequence);
+    if constexpr (finds_element<R>) {
+        if (R::wants_element(work)) {
+            static_cast<typename Reader::Element::Stored *>(work.out)[index] = line.stored(state.at);
             return;
         }
     }
@@ -155,43 +175,42 @@ __device__ void deliver(const cudev_launch &launch, const R &state, Line<E> line
 }
 
 // Thread `rank` of the `size` that share a row. Groups of `lanes` threads take chunks of one run a thread;
-// what lies before the first 16-byte boundary and after the last chunk is added singly.
-template <class E, class R>
-__device__ R read_row(const Work &work, Line<E> row, int rank, int size, int lanes_log2)
+// what lies before the reader's first pack and after the last chunk is added singly.
+template <class R, class Reader>
+__device__ R read_row(const Work &work, Line<Reader> row, int rank, int size, int lanes_log2)
 {
-    constexpr int ELEMENT = sizeof(typename E::Stored), PACK = 16 / ELEMENT, RUN = CUDEV_ROW_RUN(ELEMENT);
+    constexpr int ELEMENT = sizeof(typename Reader::Element::Stored), PACK = PACK_BYTES / ELEMENT,
+                  RUN = CUDEV_ROW_RUN(ELEMENT);
     int lanes = 1 << lanes_log2;
-    int64_t head = min(int64_t(-uintptr_t(row.start) % 16 / ELEMENT), row.length);
+    int64_t head = min(row.reader.head(), row.length);
     int64_t body = (row.length - head) & -int64_t(lanes * RUN);
     R state;
 #pragma unroll 1
     for (int64_t at = int64_t(rank & -lanes) * RUN; at < body; at += int64_t(size) * RUN)
-        state.add(work, Run<E, RUN, PACK>(row, head + at + (rank & (lanes - 1)) * PACK, lanes * PACK, true));
+        state.add(work,
+                  Run<Reader, RUN, PACK>(row, head + at + (rank & (lanes - 1)) * PACK, lanes * PACK, true));
 #pragma unroll 1
-    for (int64_t i = rank; i < row.length - body; i += size) {
-        int64_t position = i < head ? i : i + body;
-        state.add(work, row[position], position);
-    }
+    for (int64_t i = rank; i < row.length - body; i += size)
+        row.add_element(state, work, i < head ? i : i + body);
     state.seal();
     return state;
 }
 
-template <class E, class R> __device__ void reduce_rows(const cudev_launch &launch)
+template <class R, class Reader> __device__ void reduce_rows(const cudev_launch &launch, const Reader &input)
 {
     const Work &work = launch.work;
     int team = 1 << launch.team_log2, member = threadIdx.x & (team - 1);
     int64_t index = (int64_t(blockIdx.x) * THREADS + threadIdx.x) >> launch.team_log2;
     bool exists = index < work.rows;
-    Line<E> row{static_cast<const typename E::Stored *>(work.x) + index * work.cols, 1,
-                exists ? work.cols : 0};
+    Line<Reader> row{input.advanced(index * work.cols), 1, exists ? work.cols : 0};
 
     if (gridDim.y > 1 && threadIdx.x == WARP)
-        letters_of<R>(launch, 1)[blockIdx.y].prefetch();
-    R state =
-        read_row<E, R>(work, row, blockIdx.y * team + member, gridDim.y * team, min(launch.team_log2, 5));
+        partials_of<R>(launch, 1)[blockIdx.y].prefetch();
+    R state = read_row<R>(work, row, blockIdx.y * team + member, gridDim.y * team, min(launch.team_log2, 5));
+    unsigned ticket = take_ticket(launch);
     merge_team(work, state, team);
     if (gridDim.y > 1) {
-        if (!collect_splits(launch, state, 1))
+        if (!collect_splits(launch, state, 1, ticket))
             return;
         merge_team(work, state, team);
     }
@@ -199,31 +218,32 @@ template <class E, class R> __device__ void reduce_rows(const cudev_launch &laun
         deliver(launch, state, row, index);
 }
 
-template <class E, class R> __device__ void reduce_columns(const cudev_launch &launch)
+template <class R, class Reader>
+__device__ void reduce_columns(const cudev_launch &launch, const Reader &input)
 {
-    constexpr int RUN = CUDEV_COLUMN_RUN(sizeof(typename E::Stored));
+    constexpr int RUN = CUDEV_COLUMN_RUN(sizeof(typename Reader::Element::Stored));
     const Work &work = launch.work;
     int width = 1 << launch.team_log2, height = THREADS >> launch.team_log2,
         level = threadIdx.x >> launch.team_log2;
     int64_t index = int64_t(blockIdx.x) * width + (threadIdx.x & (width - 1));
     bool exists = index < work.cols;
-    Line<E> column{static_cast<const typename E::Stored *>(work.x) + index, work.cols,
-                   exists ? work.rows : 0};
+    Line<Reader> column{input.advanced(index), work.cols, exists ? work.rows : 0};
 
     int chunk = height * RUN;
     int64_t body = column.length & -int64_t(chunk);
     R state;
 #pragma unroll 1
     for (int64_t at = int64_t(blockIdx.y) * chunk; at < body; at += int64_t(gridDim.y) * chunk)
-        state.add(work, Run<E, RUN, 1>(column, at + level, height, false));
+        state.add(work, Run<Reader, RUN, 1>(column, at + level, height, false));
 #pragma unroll 1
     for (int64_t at = body + blockIdx.y * height + level; at < column.length; at += gridDim.y * height)
-        state.add(work, column[at], at);
+        column.add_element(state, work, at);
     state.seal();
 
+    unsigned ticket = take_ticket(launch);
     merge_down(work, state, width);
     if (gridDim.y > 1) {
-        if (!collect_splits(launch, state, width))
+        if (!collect_splits(launch, state, width, ticket))
             return;
         merge_down(work, state, width);
     }

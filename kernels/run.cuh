@@ -1,37 +1,50 @@
 // A run: the few elements that one thread loads together and hands to its reducer.
 #pragma once
 
-#include "kernels/elements.cuh"
+#include "kernels/reader.cuh"
+#include "kernels/reducers/reducer.cuh"
 
 // The row or column that is being reduced.
-template <class E> struct Line {
-    const typename E::Stored *start;
+template <class Reader> struct Line {
+    using E = typename Reader::Element;
+
+    Reader reader;
     int64_t stride, length;
 
-    __device__ typename E::Stored stored(int64_t position) const { return __ldg(start + position * stride); }
+    __device__ typename E::Stored stored(int64_t position) const { return reader.at(position * stride); }
     __device__ typename E::Value operator[](int64_t position) const { return E::widen(stored(position)); }
+
+    // The same line of the other operand, for TwoReaders.
+    __device__ auto second() const { return Line<decltype(reader.second)>{reader.second, stride, length}; }
+
+    template <class R> __device__ void add_element(R &state, const Work &work, int64_t position) const
+    {
+        if constexpr (takes_second<R>)
+            state.add_pair(work, (*this)[position], second()[position]);
+        else
+            state.add(work, (*this)[position], position);
+    }
 };
 
 // COUNT elements of a line, in packs of PACK neighbours that lie `step` positions apart.
-template <class E, int COUNT, int PACK> struct Run {
-    using Stored = typename E::Stored;
+template <class Reader, int COUNT, int PACK> struct Run {
+    using E = typename Reader::Element;
     static constexpr int count = COUNT;
 
-    Line<E> line;
+    Line<Reader> line;
     int64_t first;
     int step;
-    Stored held[COUNT];
+    typename E::Stored held[COUNT];
 
-    // A pack is one 16-byte load if `aligned`.
-    __device__ Run(Line<E> line, int64_t first, int step, bool aligned) : line(line), first(first), step(step)
+    // `aligned`: its packs are the reader's own.
+    __device__ Run(Line<Reader> line, int64_t first, int step, bool aligned)
+        : line(line), first(first), step(step)
     {
         if constexpr (PACK > 1) {
             if (aligned) {
 #pragma unroll
-                for (int i = 0; i < COUNT; i += PACK) {
-                    uint4 pack = __ldg(reinterpret_cast<const uint4 *>(line.start + position(i)));
-                    memcpy(&held[i], &pack, sizeof pack);
-                }
+                for (int i = 0; i < COUNT; i += PACK)
+                    line.reader.pack_at(position(i), &held[i]);
                 return;
             }
         }
@@ -53,11 +66,12 @@ template <class E, int COUNT, int PACK> struct Run {
         return typename E::Real((*this)[i]);
     }
 
-    // The same positions of another array, whose alignment may differ.
-    __device__ Run beside(const Stored *other) const
+    // The same positions of the other operand, whose alignment may differ.
+    __device__ auto second() const
     {
-        bool aligned = (uintptr_t(other) - uintptr_t(line.start)) % 16 == 0;
-        return Run({other, line.stride, line.length}, first, step, aligned);
+        auto other = line.second();
+        bool aligned = other.reader.head() == line.reader.head();
+        return Run<decltype(other.reader), COUNT, PACK>(other, first, step, aligned);
     }
 
     __device__ bool all_equal(typename E::Real value) const
@@ -69,14 +83,13 @@ template <class E, int COUNT, int PACK> struct Run {
         return same;
     }
 
-    // The careful path, for a run with extreme values. It reads memory again, because indexing `held` in a
+    // The careful path, for a run with extreme values. It reads its input again, because indexing `held` in a
     // loop that is not unrolled would move it out of registers for the fast path too.
-    template <class Reducer, class Work>
-    __device__ void add_one_by_one(Reducer &reducer, const Work &work) const
+    template <class R> __device__ void add_one_by_one(R &state, const Work &work) const
     {
 #pragma unroll 1
         for (int i = 0; i < COUNT; i++)
-            reducer.add(work, line[position(i)], position(i));
+            line.add_element(state, work, position(i));
     }
 };
 
@@ -96,7 +109,7 @@ template <class Real> struct RunSum {
             // Sums are appended in a ring, which makes this a balanced tree.
             Real a = sums[2 * pairs % AnyRun::count], b = sums[(2 * pairs + 1) % AnyRun::count];
             high = sums[pairs] = a + b;
-            if constexpr (std::is_same_v<Real, float>) {
+            if constexpr (is_same<Real, float>) {
                 Real from_b = high - a;
                 low += (a - (high - from_b)) + (b - from_b);
             }

@@ -5,11 +5,11 @@ local PREFACE = [[
 
 `local cudev = require "cudev"`. `make docs` writes this page from `lua/cudev/cli/reference/`, as `help(x)` shows it.
 
-- A caller's bug raises: a wrong type, an unknown option, a closed object. An operation on an existing array raises
-  when it fails, with the code at the end of its message.
+- A caller's bug raises: a wrong type, an unknown option, an extra argument, a closed object. An operation on an
+  existing array raises when it fails, with the code at the end of its message.
 - Opening, allocating, reading files and choosing return `nil, message, CODE`. The codes are `NO_DRIVER`, `NO_DEVICE`,
-  `NO_MATCH`, `TIMEOUT`, `OUT_OF_MEMORY`, `BAD_INPUT`, `UNSUPPORTED`, `DEVICE_FAULT` and `IO`. `DEVICE_FAULT` lasts
-  until the process ends.
+  `NO_MATCH`, `TIMEOUT`, `OUT_OF_MEMORY`, `BAD_INPUT`, `UNSUPPORTED`, `DEVICE_FAULT`, `DRIVER_ERROR` and `IO`.
+  `DEVICE_FAULT` lasts until the process ends. `DRIVER_ERROR` is any error of CUDA's that has no other code.
 - An unknown reading is `nil`, never 0.
 - Lists, positions and axes start at 1. `index` (nvidia-smi's number) and `ordinal` (CUDA's, in this process) start
   at 0 and need not agree: join them by UUID.

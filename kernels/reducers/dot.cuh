@@ -1,28 +1,26 @@
 // Serves dot.
 #pragma once
 
-#include "kernels/reducers/reducer.cuh"
+#include "kernels/run.cuh"
 
 template <class E> struct Dot : Reducer {
-    using Total = std::conditional_t<E::is_real, double, uint64_t>;
+    using Total = Conditional<E::is_real, double, uint64_t>;
     Total total = 0;
 
-    static __device__ auto other(const Work &work) { return static_cast<const typename E::Stored *>(work.y); }
-
-    __device__ void add(const Work &work, typename E::Value value, int64_t position)
+    __device__ void add_pair(const Work &, typename E::Value x, typename E::Value y)
     {
-        total += Total(value) * Total(E::widen(other(work)[position]));
+        total += Total(x) * Total(y);
     }
 
     template <class AnyRun> __device__ void add(const Work &work, const AnyRun &x)
     {
-        using Part = std::conditional_t<E::is_real, typename E::Real, Total>;
-        AnyRun y = x.beside(other(work));
+        using Part = Conditional<E::is_real, typename E::Real, Total>;
+        auto y = x.second();
         Part part = 0;
 #pragma unroll
         for (int i = 0; i < x.count; i++)
             part += Part(x[i]) * Part(y[i]);
-        if constexpr (std::is_same_v<Part, float>) {
+        if constexpr (is_same<Part, float>) {
             if (!in_safe_range(fabs(part)))
                 return x.add_one_by_one(*this, work);
         }
@@ -38,3 +36,5 @@ template <class E> struct Dot : Reducer {
         return to_scalar(total);
     }
 };
+
+template <class E> constexpr bool takes_second<Dot<E>> = true;

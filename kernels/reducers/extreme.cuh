@@ -1,7 +1,7 @@
 // Serves min, max, argmin and argmax.
 #pragma once
 
-#include "kernels/reducers/reducer.cuh"
+#include "kernels/run.cuh"
 
 // The first greatest key, where a NaN is greater than any number. For a minimum the keys run the other way.
 template <class E> struct Extreme : Reducer {
@@ -14,6 +14,11 @@ template <class E> struct Extreme : Reducer {
     static __device__ bool is_minimum(const Work &work)
     {
         return work.op == CUDEV_MIN || work.op == CUDEV_ARGMIN;
+    }
+
+    static __device__ bool wants_element(const Work &work)
+    {
+        return work.op == CUDEV_MIN || work.op == CUDEV_MAX;
     }
 
     // Its own inverse.
@@ -72,7 +77,7 @@ template <class E> struct Extreme : Reducer {
     // As unsigned bits in the order of `beats`: NaNs highest, and both zeros alike.
     __device__ auto rank() const
     {
-        using Bits = std::conditional_t<sizeof(Value) == 8, uint64_t, uint32_t>;
+        using Bits = Conditional<sizeof(Value) == 8, uint64_t, uint32_t>;
         constexpr Bits SIGN = Bits(1) << (8 * sizeof(Bits) - 1);
         Bits bits;
         memcpy(&bits, &best, sizeof bits);
@@ -85,18 +90,18 @@ template <class E> struct Extreme : Reducer {
     // Merges a whole warp by elimination, 32 bits a round: quicker than five rounds of shuffles.
     __device__ void merge_warp()
     {
-        bool in_race = at != NOWHERE;
+        bool is_candidate = at != NOWHERE;
         auto keep_greatest = [&](uint32_t bits) {
-            in_race &= bits == __reduce_max_sync(~0U, in_race ? bits : 0);
+            is_candidate &= bits == __reduce_max_sync(~0U, is_candidate ? bits : 0);
         };
         if constexpr (sizeof(Value) == 8)
             keep_greatest(uint32_t(rank() >> 32));
         keep_greatest(uint32_t(rank()));
-        unsigned winners = __ballot_sync(~0U, in_race);
+        unsigned winners = __ballot_sync(~0U, is_candidate);
         if (winners & (winners - 1)) {
             keep_greatest(~uint32_t(at >> 32));
             keep_greatest(~uint32_t(at));
-            winners = __ballot_sync(~0U, in_race);
+            winners = __ballot_sync(~0U, is_candidate);
         }
         int winner = winners ? __ffs(winners) - 1 : 0;
         best = __shfl_sync(~0U, best, winner);
@@ -110,3 +115,8 @@ template <class E> struct Extreme : Reducer {
         return wants_position ? to_scalar(at + 1) : to_scalar(key(work, best));
     }
 };
+
+template <class E> constexpr bool finds_element<Extreme<E>> = true;
+#if __CUDA_ARCH__ >= 800
+template <class E> constexpr bool merges_by_warp<Extreme<E>> = true;
+#endif

@@ -1,7 +1,7 @@
 // Serves var and std.
 #pragma once
 
-#include "kernels/reducers/reducer.cuh"
+#include "kernels/run.cuh"
 
 // Variance from deviations around `shift`, the thread's first element, so that a large mean cancels nothing.
 // While adding, `offset` and `squares` sum the deviations and their squares. Once sealed they are the mean's
@@ -25,7 +25,7 @@ template <class E> struct Moments {
     template <class AnyRun> __device__ void add(const Work &work, const AnyRun &run)
     {
         using Real = typename E::Real;
-        constexpr bool narrow = std::is_same_v<Real, float>;
+        constexpr bool narrow = is_same<Real, float>;
         RunSum<Real> sum(run);
         Real centre = narrow ? sum.high / run.count : run.real(0), deviations = sum.low, square_sum = 0;
 #pragma unroll

@@ -1,7 +1,7 @@
 // Serves count_nonzero.
 #pragma once
 
-#include "kernels/reducers/reducer.cuh"
+#include "kernels/run.cuh"
 
 template <class E> struct Nonzero : Reducer {
     int64_t count = 0;

@@ -1,7 +1,7 @@
 // Serves norm.
 #pragma once
 
-#include "kernels/reducers/reducer.cuh"
+#include "kernels/run.cuh"
 
 // For the 2-norm of f64, squares that would overflow or underflow are scaled and summed apart (Blue's
 // method).
@@ -43,7 +43,7 @@ struct PlainSquares : Reducer {
 };
 
 // The 2-norm.
-template <class E> struct Squares : std::conditional_t<E::dtype == CUDEV_F64, ScaledSquares, PlainSquares> {
+template <class E> struct Squares : Conditional<E::dtype == CUDEV_F64, ScaledSquares, PlainSquares> {
     double total = 0;
 
     __device__ void add(const Work &, typename E::Value value, int64_t)

@@ -1,11 +1,11 @@
 // Serves sum and mean.
 #pragma once
 
-#include "kernels/reducers/reducer.cuh"
+#include "kernels/run.cuh"
 
 template <class E> struct Sum : Reducer {
     // An integer sum wraps only in the answer: the mean needs all of it.
-    std::conditional_t<E::is_real, double, __int128> total = 0;
+    Conditional<E::is_real, double, __int128> total = 0;
 
     __device__ void add(const Work &, typename E::Value value, int64_t) { total += value; }
 
@@ -18,7 +18,7 @@ template <class E> struct Sum : Reducer {
             else
                 run.add_one_by_one(*this, work);
         } else {
-            std::conditional_t<E::dtype == CUDEV_I64, __int128, int64_t> sum = 0;
+            Conditional<E::dtype == CUDEV_I64, __int128, int64_t> sum = 0;
 #pragma unroll
             for (int i = 0; i < run.count; i++)
                 sum += run[i];

@@ -16,6 +16,7 @@ local cudev = {
   backend = core.backend,
   runtime_version = core.runtime_version,
   replay = public(replay.use),
+  now = core.system.steady_clock,
 
   device = core.device,
   device_count = devices.count,
@@ -33,11 +34,13 @@ local cudev = {
 
 ---@return integer version 0 where there is no driver.
 function cudev.driver_version()
-  local machine = replay.machine
-  return machine and machine.cuda_driver_version or core.driver_version()
+  if replay.machine then
+    return replay.machine.cuda_driver_version or 0
+  end
+  return core.driver_version()
 end
 
----@param name "cuda"|"nvml"|"cublas"|"cusparse"
+---@param name "cuda"|"cudart"|"nvml"|"cublas"|"cusparse"
 ---@return boolean
 function cudev.has(name) return core.interface(name) ~= nil end
 

@@ -9,7 +9,7 @@ local core = {}
 ---@param what string
 ---@param name string
 ---@param names string[]
----@return string message Suggests the nearest of the names.
+---@return string message Suggests one of the names that is near, or else lists them if they are few.
 function core.unknown_name(what, name, names) end
 
 ---@param devices table[]? Those of a replayed machine; nil is the real one.
@@ -29,7 +29,7 @@ function core.runtime_version() end
 ---@return integer? count, string?, string?
 function core.start_devices(timeout) end
 
----@param name "cuda"|"nvml"|"cublas"|"cusparse"
+---@param name "cuda"|"cudart"|"nvml"|"cublas"|"cusparse"
 ---@return { name: string, version: string, handle: lightuserdata }?
 function core.interface(name) end
 
@@ -59,15 +59,12 @@ function core.attribute_names() end
 ---@return integer? raw nil if the value does not suit the attribute.
 function core.encode_attribute(name, value) end
 
----@param which cudev.DeviceName? The largest by default.
+---@param which cudev.DeviceName
 ---@return cudev.Manager?, string?, string?
 function core.manager(which) end
 
 ---@return cudev.Manager[]
 function core.open_managers() end
-
----@param kept table<cudev.Manager, true> Those to leave open.
-function core.close_managers(kept) end
 
 ---@param parse fun(value: any): integer?, string?
 function core.use_size_parser(parse) end

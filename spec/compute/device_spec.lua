@@ -111,7 +111,7 @@ for _, backend in ipairs(helper.backends) do
     end)
 
     it("says which libraries can be used", function()
-      for _, name in ipairs({ "cuda", "cublas", "cusparse" }) do
+      for _, name in ipairs({ "cuda", "cudart", "cublas", "cusparse" }) do
         local interface = cudev.interface(name)
         assert.equal(backend.name == "cuda", cudev.has(name), name)
         assert.equal(cudev.has(name), interface ~= nil)
@@ -212,6 +212,45 @@ describe("the devices of a replayed machine", function()
     assert.is_false(cudev.device(0):has_peer_access_to(cudev.device(5)))
   end)
 
+  it("have no peers among MIG slices, which shift the ordinals of the rest", function()
+    local sliced = { mig = { { uuid = "MIG-1" }, { uuid = "MIG-2" } } }
+    local gpus = { {}, sliced, {} }
+    for i, gpu in ipairs(gpus) do
+      gpu.uuid, gpu.name = "GPU-" .. i, "Test GPU"
+    end
+    helper.use({
+      format = 1,
+      gpus = gpus,
+      links = { { "X", "NV2", "NV2" }, { "NV2", "X", "NV2" }, { "NV2", "NV2", "X" } },
+    })
+    local peers = {}
+    for i, device in ipairs(cudev.devices()) do
+      peers[i] = ordinals(device:peers())
+    end
+    assert.same({ { 3 }, {}, {}, { 0 } }, peers)
+  end)
+
+  it("take memory in proportion to their MIG slices", function()
+    local child = helper.lua([[
+      collectgarbage("stop")
+      for _, count in ipairs({ 20, 200 }) do
+        local gpus = {}
+        for i = 1, count do
+          gpus[i] = { uuid = "GPU-" .. i, name = "a", mig = {} }
+          for slice = 1, 7 do
+            gpus[i].mig[slice] = { uuid = ("MIG-%d-%d"):format(i, slice) }
+          end
+        end
+        assert(cudev.replay("mig-a100"))
+        local before = collectgarbage("count")
+        assert(cudev.replay({ format = 1, gpus = gpus }) and cudev.device_count() == 7 * count)
+        print(collectgarbage("count") - before)
+      end
+    ]])
+    local small, large = child.stdout:match("(%S+)\n(%S+)")
+    assert.is_true(tonumber(large) < 12 * tonumber(small), child.stdout .. child.stderr)
+  end)
+
   it("are none where it has no GPU", function()
     use_gpus({})
     assert.same({ 0, {}, 0 }, { cudev.device_count(), cudev.devices(), cudev.properties().num_devices })
@@ -238,7 +277,7 @@ describe("architecture traits", function()
     for _, row in ipairs(rows) do
       local count = 0
       for name, value in pairs(cudev.arch_traits(row.arch)) do
-        assert.equal(tonumber(row[name]), value == true and 1 or value or 0, row.arch .. " " .. name)
+        assert.equal(tonumber(row[name]), ({ [true] = 1, [false] = 0 })[value] or value, row.arch .. " " .. name)
         count = count + 1
       end
       assert.equal(35, count)

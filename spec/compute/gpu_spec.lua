@@ -55,7 +55,9 @@ describe("a real GPU #heavy", function()
       end
       local first, differing = bits(), 0
       for _ = 1, 1000 do
-        differing = differing + (bits() == first and 0 or 1)
+        if bits() ~= first then
+          differing = differing + 1
+        end
       end
       assert.equal(0, differing)
       oracle.check("var", dtype, a:var(), a:stats().var, nil, "in stats")
@@ -90,7 +92,10 @@ describe("a real GPU #heavy", function()
       while bytes >= 128 << 20 do
         local block = m:scratch(bytes, "u8")
         held[#held + 1] = block
-        bytes = block and math.min(bytes, m.device:memory()) // 2 or bytes // 2
+        if block then
+          bytes = math.min(bytes, m.device:memory())
+        end
+        bytes = bytes // 2
       end
       m:sync()
       print("full")

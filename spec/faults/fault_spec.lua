@@ -4,7 +4,10 @@
 local helper = require("spec.support.helper")
 
 -- Choosing makes thousands of Lua allocations, so they are sampled. FAULT_POINTS=100000 tries every one.
-local LUA_POINTS = os.getenv("FAULT_POINTS") or (helper.sanitized and 20 or 80)
+local LUA_POINTS = 80
+if helper.sanitized then
+  LUA_POINTS = 20
+end
 
 local OPENING = "start can_run open enter alloc copy sync reduce answer "
 
@@ -14,7 +17,7 @@ local REPORTED = {
   lease = { backend = OPENING .. "identify", host = "malloc calloc mmap tsearch opendir" },
   reduce = { backend = OPENING .. "fill random check_pointer follow", host = "malloc calloc mmap tsearch" },
   solve = {
-    backend = OPENING .. "fill assign multiply scale axpy plan_spmv spmv",
+    backend = OPENING .. "fill multiply scale axpy plan_spmv spmv",
     host = "malloc calloc realloc mmap tsearch fopen newlocale",
   },
 }
@@ -23,7 +26,10 @@ local REPORTED = {
 local MAY_BE_ABSORBED = { alloc = true, enter = true, start = true, identify = true }
 
 local function start(workload, source, mode)
-  local argv = { "lua5.4", "spec/faults/sweep.lua", workload, source, mode, source == "lua" and LUA_POINTS or nil }
+  local argv = { "lua5.4", "spec/faults/sweep.lua", workload, source, mode }
+  if source == "lua" then
+    table.insert(argv, os.getenv("FAULT_POINTS") or LUA_POINTS)
+  end
   local cpath = helper.build .. "/faults/?.so;" .. package.cpath
   return helper.start(argv, { env = { CUDEV_LOCK_DIR = helper.folder("faults"), LUA_CPATH_5_4 = cpath } })
 end

@@ -149,7 +149,6 @@ static cudev_backend_ops replay, faulty;
     X(random, (cudev_context *c, cudev_dtype t, void *out, int64_t n, uint64_t seed), c, t, out, n, seed) \
     X(reduce, (cudev_context *c, const cudev_reduction *work), c, work) \
     X(answer, (cudev_context *c, cudev_answer *out), c, out) \
-    X(assign, (cudev_context *c, cudev_dtype t, void *y, const void *x, int64_t n), c, t, y, x, n) \
     X(multiply, (cudev_context *c, cudev_dtype t, void *y, const void *x, int64_t n), c, t, y, x, n) \
     X(scale, (cudev_context *c, cudev_dtype t, void *y, double a, int64_t n), c, t, y, a, n) \
     X(axpy, (cudev_context *c, cudev_dtype t, void *y, double a, const void *x, int64_t n), c, t, y, a, x, n) \
@@ -207,10 +206,10 @@ static cudev_status faulty_plan_spmv(cudev_context *context, const cudev_csr *ma
 
 WRAP(cudev_replay_new);
 
-cudev_status __wrap_cudev_replay_new(const cudev_replay_device *devices, const bool *peers, int count,
-                                     cudev_backend **out, cudev_error *err)
+cudev_status __wrap_cudev_replay_new(const cudev_replay_device *devices, int count, const int *peers,
+                                     size_t peer_count, cudev_backend **out, cudev_error *err)
 {
-    CUDEV_TRY(__real_cudev_replay_new(devices, peers, count, out, err));
+    CUDEV_TRY(__real_cudev_replay_new(devices, count, peers, peer_count, out, err));
     faulty = replay = *(*out)->ops;
 #define INSTALL(name, ...) faulty.name = faulty_##name;
     PLAIN_CALLS(INSTALL)

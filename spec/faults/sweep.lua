@@ -48,7 +48,10 @@ local function check_error(call, message)
     has_cause = has_cause or message:find(cause, 1, true)
   end
   assert(has_cause, "the error does not give its cause: " .. message)
-  local code = (source == "host" or call == "alloc") and "OUT_OF_MEMORY" or "DEVICE_FAULT"
+  local code = "DEVICE_FAULT"
+  if source == "host" or call == "alloc" then
+    code = "OUT_OF_MEMORY"
+  end
   local is_verdict = message:find("failed verification")
   assert(source == "lua" or is_verdict or message:find("%(" .. code .. "%)$"), "the code is wrong: " .. message)
 end
@@ -79,7 +82,12 @@ local function try(n, baseline)
     check_error(assert(call, result), tostring(result))
   end
   check_aftermath(baseline)
-  return call and (ok and "absorbed " or "reported ") .. call or "missed"
+  if not call then
+    return "missed"
+  elseif ok then
+    return "absorbed " .. call
+  end
+  return "reported " .. call
 end
 
 assert(cudev.replay({ format = 1, gpus = { gpu("GPU-a", 16), gpu("GPU-b", 8) } }))

@@ -262,7 +262,9 @@ describe("the built libraries", function()
   local function symbols(flag, path)
     local names = {}
     for name in stdout_of(helper.run({ "nm", flag, "--defined-only", path })):gmatch("%x+ %a (%S+)") do
-      names[#names + 1] = not name:find("^__odr_asan") and name or nil
+      if not name:find("^__odr_asan") then
+        table.insert(names, name)
+      end
     end
     return names
   end

@@ -28,7 +28,10 @@ end
 
 ---An array's or a light userdata's address.
 function compute.address(value)
-  return math.tointeger(tonumber(("%p"):format(getmetatable(value) and value:pointer() or value)))
+  if getmetatable(value) then
+    value = value:pointer()
+  end
+  return math.tointeger(tonumber(("%p"):format(value)))
 end
 
 ---Lua code for a child process, with `m` open on that backend.

@@ -19,7 +19,11 @@ local function total(first, last, term)
   for i = first, last do
     local value = term(i) + 0.0
     local next_sum = sum + value
-    lost = lost + (math.abs(sum) >= math.abs(value) and sum - next_sum + value or value - next_sum + sum)
+    if math.abs(sum) >= math.abs(value) then
+      lost = lost + (sum - next_sum + value)
+    else
+      lost = lost + (value - next_sum + sum)
+    end
     sum = next_sum
   end
   return sum + lost
@@ -36,7 +40,10 @@ function oracle.tolerance(name, dtype)
     or name == "norm1"
     or name == "dot" and compute.is_real(dtype)
   then
-    return (dtype == "f64" or dtype == "i32" or dtype == "i64") and 1e-11 or 2 ^ -18
+    if dtype == "f64" or dtype == "i32" or dtype == "i64" then
+      return 1e-11
+    end
+    return 2 ^ -18
   end
   return 0
 end
@@ -46,7 +53,9 @@ function oracle.reduce(x)
   local n, wrapped, answers = #x, 0, { count_nonzero = 0, norm_inf = 0.0 }
   for i, value in ipairs(x) do
     wrapped = wrapped + value
-    answers.count_nonzero = answers.count_nonzero + (value ~= 0 and 1 or 0)
+    if value ~= 0 then
+      answers.count_nonzero = answers.count_nonzero + 1
+    end
     answers.norm_inf = math.max(answers.norm_inf, math.abs(value + 0.0))
     if i == 1 or value < answers.min then
       answers.min, answers.argmin = value, i
@@ -56,7 +65,10 @@ function oracle.reduce(x)
     end
   end
   local sum = total(1, n, function(i) return x[i] end)
-  answers.sum, answers.mean = math.type(wrapped) == "integer" and wrapped or sum, sum / n
+  answers.sum, answers.mean = sum, sum / n
+  if math.type(wrapped) == "integer" then
+    answers.sum = wrapped
+  end
   answers.var = total(1, n, function(i) return (x[i] - answers.mean) ^ 2 end) / n
   answers.std = math.sqrt(answers.var)
   answers.norm = math.sqrt(total(1, n, function(i) return x[i] ^ 2 end))
@@ -102,7 +114,10 @@ local DRAW = {
 function oracle.draw(random, dtype, count)
   local values = {}
   for i = 1, count do
-    values[i] = DRAW[dtype](random) * (random(20) == 1 and 0 or 1)
+    values[i] = DRAW[dtype](random)
+    if random(20) == 1 then
+      values[i] = values[i] * 0
+    end
   end
   return values
 end

@@ -3,7 +3,7 @@
 #define CUDEV_BACKEND_BACKEND_H
 
 #include "base/error.h"
-#include "base/reduction.h"
+#include "kernels/reduction.h"
 
 typedef struct cudev_backend_ops cudev_backend_ops;
 
@@ -91,8 +91,6 @@ struct cudev_backend_ops {
     cudev_status (*answer)(cudev_context *context, cudev_answer *out, cudev_error *err);
 
     /* Linear algebra, for f32 and f64. */
-    cudev_status (*assign)(cudev_context *context, cudev_dtype dtype, void *y, const void *x, int64_t count,
-                           cudev_error *err);
     cudev_status (*multiply)(cudev_context *context, cudev_dtype dtype, void *y, const void *x, int64_t count,
                              cudev_error *err);
     cudev_status (*scale)(cudev_context *context, cudev_dtype dtype, void *y, double alpha, int64_t count,

@@ -16,9 +16,9 @@ typedef struct {
     sem_t done;
     _Atomic(const char *) call;
     atomic_bool settled; /* set by whichever comes first: the job's end or the deadline */
-} errand;
+} timed_job;
 
-static _Thread_local errand *current;
+static _Thread_local timed_job *current;
 
 void cudev_deadline_note(const char *call)
 {
@@ -28,7 +28,7 @@ void cudev_deadline_note(const char *call)
 
 static void *work(void *data)
 {
-    errand *task = current = data;
+    timed_job *task = current = data;
     task->job.run(task->job.data);
     if (!atomic_exchange(&task->settled, true)) {
         sem_post(&task->done);
@@ -41,7 +41,7 @@ static void *work(void *data)
 }
 
 /* The thread starts with every signal blocked, so that the host's handlers stay on the host's threads. */
-static int start(pthread_t *thread, errand *task)
+static int start(pthread_t *thread, timed_job *task)
 {
     sigset_t all, before;
     sigfillset(&all);
@@ -53,7 +53,7 @@ static int start(pthread_t *thread, errand *task)
 
 cudev_status cudev_deadline_run(cudev_job job, double seconds, cudev_error *err)
 {
-    errand *task = calloc(1, sizeof *task);
+    timed_job *task = calloc(1, sizeof *task);
     if (!task)
         return cudev_error_no_host_memory(err);
     task->job = job;

@@ -2,9 +2,7 @@
 #ifndef CUDEV_BASE_DTYPE_H
 #define CUDEV_BASE_DTYPE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/integers.h"
 
 typedef enum { CUDEV_F16, CUDEV_BF16, CUDEV_F32, CUDEV_F64, CUDEV_I32, CUDEV_I64, CUDEV_U8 } cudev_dtype;
 enum { CUDEV_DTYPE_COUNT = CUDEV_U8 + 1 };
@@ -14,6 +12,8 @@ typedef union {
     double real;
     int64_t integer;
 } cudev_scalar;
+
+#ifndef __CUDACC__
 
 /* Indexed by cudev_dtype; ends with NULL. */
 extern const char *const cudev_dtype_names[CUDEV_DTYPE_COUNT + 1];
@@ -35,4 +35,5 @@ cudev_scalar cudev_dtype_load(cudev_dtype dtype, const void *data, int64_t at);
 /* Writes element `at`, rounding to nearest even. False if the value is finite and too large for the type. */
 bool cudev_dtype_store(cudev_dtype dtype, void *data, int64_t at, cudev_scalar value);
 
+#endif
 #endif

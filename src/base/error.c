@@ -17,6 +17,7 @@ const char *cudev_status_name(cudev_status status)
         [CUDEV_UNSUPPORTED] = "UNSUPPORTED",
         [CUDEV_DEVICE_FAULT] = "DEVICE_FAULT",
         [CUDEV_IO] = "IO",
+        [CUDEV_DRIVER_ERROR] = "DRIVER_ERROR",
     };
     return names[status];
 }

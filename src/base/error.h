@@ -12,6 +12,7 @@ typedef enum {
     CUDEV_UNSUPPORTED,
     CUDEV_DEVICE_FAULT,
     CUDEV_IO,
+    CUDEV_DRIVER_ERROR, /* one of CUDA's that has no other code */
 } cudev_status;
 
 typedef struct {

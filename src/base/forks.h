@@ -2,12 +2,7 @@
 #ifndef CUDEV_BASE_FORKS_H
 #define CUDEV_BASE_FORKS_H
 
-extern __attribute__((visibility("hidden"))) unsigned cudev_forks;
-
 /* A number that differs in every child forked after cudev was loaded. Never 0. */
-static inline unsigned cudev_fork_generation(void)
-{
-    return cudev_forks;
-}
+unsigned cudev_fork_generation(void);
 
 #endif

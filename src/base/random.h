@@ -3,13 +3,12 @@
 #ifndef CUDEV_BASE_RANDOM_H
 #define CUDEV_BASE_RANDOM_H
 
-#include <string.h>
-
 #include "base/dtype.h"
 
 #ifdef __CUDACC__
 #define CUDEV_PORTABLE __device__ inline
 #else
+#include <string.h>
 #define CUDEV_PORTABLE static inline
 #endif
 

@@ -11,6 +11,7 @@ static int return_self(lua_State *L, cudev_status status, const cudev_error *err
 
 static int copy(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 2);
     cudev_error err;
     return return_self(L, cudev_vector_copy(cudev_lua_check_array(L, 1), cudev_lua_check_array(L, 2), &err),
                        &err);
@@ -18,6 +19,7 @@ static int copy(lua_State *L)
 
 static int multiply(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 2);
     cudev_error err;
     return return_self(
         L, cudev_vector_multiply(cudev_lua_check_array(L, 1), cudev_lua_check_array(L, 2), &err), &err);
@@ -25,6 +27,7 @@ static int multiply(lua_State *L)
 
 static int scale(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 2);
     cudev_error err;
     return return_self(L, cudev_vector_scale(cudev_lua_check_array(L, 1), luaL_checknumber(L, 2), &err),
                        &err);
@@ -32,6 +35,7 @@ static int scale(lua_State *L)
 
 static int axpy(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 3);
     const cudev_array *y = cudev_lua_check_array(L, 1), *x = cudev_lua_check_array(L, 3);
     cudev_error err;
     return return_self(L, cudev_vector_axpy(y, luaL_checknumber(L, 2), x, &err), &err);

@@ -6,10 +6,6 @@
 
 const char CUDEV_ARRAY[] = "cudev.Array";
 
-/* Of the same metatable without __gc. A closed array needs no finaliser, whose call would be a large part of
- * what scratch costs. */
-static const char closed_key;
-
 /* Open or not. */
 static cudev_lua_array *check_any(lua_State *L, int index)
 {
@@ -23,8 +19,7 @@ cudev_lua_array *cudev_lua_push_array(lua_State *L, const cudev_shape *shape)
     *shaped = (cudev_lua_array){.tag = CUDEV_ARRAY, .ndim = shape->ndim};
     for (int i = 0; i < shape->ndim; i++)
         shaped->dims[i] = shape->dims[i];
-    lua_rawgetp(L, LUA_REGISTRYINDEX, CUDEV_ARRAY);
-    lua_setmetatable(L, -2);
+    luaL_setmetatable(L, CUDEV_ARRAY);
     return shaped;
 }
 
@@ -46,15 +41,21 @@ int cudev_lua_array_or_failure(lua_State *L, cudev_status status, const cudev_er
     return cudev_lua_fail(L, err);
 }
 
+static const char *why_closed(const cudev_array *array)
+{
+    if (!array->storage)
+        return "the array is closed";
+    if (cudev_array_manager(array)->closed)
+        return "the array's manager is closed";
+    return "the array is a view of one that is closed";
+}
+
 cudev_lua_array *cudev_lua_check_shaped(lua_State *L, int index)
 {
     cudev_lua_array *shaped = check_any(L, index);
     const cudev_array *array = &shaped->array;
     if (!cudev_array_is_open(array))
-        luaL_argerror(L, index,
-                      !array->storage                      ? "the array is closed"
-                      : cudev_array_manager(array)->closed ? "the array's manager is closed"
-                                                           : "the array is a view of one that is closed");
+        luaL_argerror(L, index, why_closed(array));
     cudev_lua_check_not_inherited(L, cudev_array_manager(array));
     return shaped;
 }
@@ -68,8 +69,6 @@ void cudev_lua_shape_of(const cudev_lua_array *array, cudev_shape *shape)
 static int close_array(lua_State *L)
 {
     cudev_array_close(&check_any(L, 1)->array);
-    lua_rawgetp(L, LUA_REGISTRYINDEX, &closed_key);
-    lua_setmetatable(L, 1);
     return 0;
 }
 
@@ -88,6 +87,10 @@ static int length(lua_State *L)
 /* Returns it counted from 0. */
 static int64_t check_position(lua_State *L, const cudev_array *array)
 {
+    if (!lua_isstring(L, 2)) {
+        const char *kind = cudev_lua_test_tagged(L, 2, CUDEV_ARRAY) ? "another array" : luaL_typename(L, 2);
+        luaL_error(L, "an array is indexed by one position, got %s", kind);
+    }
     lua_Integer position = luaL_checkinteger(L, 2);
     if (position < 1 || position > array->count)
         luaL_error(L, "position %I is out of range (1 to %I)", position, (lua_Integer)array->count);
@@ -116,9 +119,9 @@ static int set_element(lua_State *L)
 
 static int field(lua_State *L)
 {
-    if (lua_type(L, 2) == LUA_TNUMBER)
+    if (lua_type(L, 2) != LUA_TSTRING)
         return get_element(L);
-    const char *key = lua_type(L, 2) == LUA_TSTRING ? lua_tostring(L, 2) : "";
+    const char *key = lua_tostring(L, 2);
     if (!strcmp(key, "dtype")) {
         lua_pushstring(L, cudev_dtype_names[cudev_lua_check_array(L, 1)->dtype]);
     } else if (!strcmp(key, "shape")) {
@@ -127,6 +130,28 @@ static int field(lua_State *L)
     } else {
         lua_pushnil(L);
     }
+    return 1;
+}
+
+/* The upvalues are the array, and a copy of its elements on the host. */
+static int next_element(lua_State *L)
+{
+    const cudev_lua_array *shaped = lua_touserdata(L, lua_upvalueindex(1));
+    lua_Integer last = luaL_optinteger(L, 2, 0);
+    if (last < 0 || last >= shaped->array.count)
+        return 0;
+    cudev_dtype dtype = shaped->array.dtype;
+    lua_pushinteger(L, last + 1);
+    cudev_lua_push_scalar(L, dtype, cudev_dtype_load(dtype, lua_touserdata(L, lua_upvalueindex(2)), last));
+    return 2;
+}
+
+/* One copy to the host, since reading each element would wait for the GPU each time. */
+static int pairs(lua_State *L)
+{
+    lua_settop(L, 1);
+    cudev_lua_download(L, 1);
+    lua_pushcclosure(L, next_element, 2);
     return 1;
 }
 
@@ -139,6 +164,7 @@ static int push_view(lua_State *L, const cudev_shape *shape, int64_t first, int6
 
 static int slice(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 3);
     lua_Integer count = cudev_lua_check_array(L, 1)->count;
     lua_Integer first = luaL_checkinteger(L, 2), last = luaL_optinteger(L, 3, count);
     if (first < 1 || last > count || last < first - 1)
@@ -148,6 +174,7 @@ static int slice(lua_State *L)
 
 static int reshape(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 2);
     const cudev_array *array = cudev_lua_check_array(L, 1);
     cudev_shape shape;
     lua_Integer count = cudev_lua_check_shape(L, 2, array->dtype, &shape);
@@ -160,6 +187,7 @@ static int reshape(lua_State *L)
 
 static int fill(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 2);
     const cudev_array *array = cudev_lua_check_array(L, 1);
     cudev_scalar room = {.integer = 0};
     cudev_error err;
@@ -171,6 +199,7 @@ static int fill(lua_State *L)
 
 static int to_table(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 1);
     const cudev_lua_array *shaped = cudev_lua_check_shaped(L, 1);
     cudev_shape shape;
     cudev_lua_shape_of(shaped, &shape);
@@ -180,6 +209,7 @@ static int to_table(lua_State *L)
 
 static int to_bytes(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 1);
     const char *bytes = cudev_lua_download(L, 1);
     lua_pushlstring(L, bytes, lua_rawlen(L, -1));
     return 1;
@@ -231,20 +261,17 @@ static int to_string(lua_State *L)
 
 void cudev_lua_open_array(lua_State *L)
 {
-    static const luaL_Reg metamethods[] = {{"__gc", forget_array},    {"__close", close_array},
-                                           {"__len", length},         {"__newindex", set_element},
-                                           {"__tostring", to_string}, {NULL, NULL}};
+    static const luaL_Reg metamethods[] = {
+        {"__gc", forget_array},    {"__close", close_array}, {"__len", length}, {"__newindex", set_element},
+        {"__tostring", to_string}, {"__pairs", pairs},       {NULL, NULL}};
     static const luaL_Reg methods[] = {
         {"close", close_array}, {"slice", slice},    {"reshape", reshape}, {"fill", fill},
         {"table", to_table},    {"bytes", to_bytes}, {NULL, NULL}};
     cudev_lua_define(L, CUDEV_ARRAY, metamethods,
-                     (const luaL_Reg *[]){methods, cudev_lua_array_reductions, cudev_lua_array_arithmetic,
-                                          cudev_lua_array_exports, NULL},
+                     (const luaL_Reg *[]){methods, cudev_lua_array_arithmetic, cudev_lua_array_exports, NULL},
                      field);
     luaL_getmetatable(L, CUDEV_ARRAY);
-    cudev_lua_push_copy(L, -1);
-    lua_pushnil(L);
-    lua_setfield(L, -2, "__gc");
-    lua_rawsetp(L, LUA_REGISTRYINDEX, &closed_key);
-    lua_rawsetp(L, LUA_REGISTRYINDEX, CUDEV_ARRAY);
+    lua_getfield(L, -1, "methods");
+    cudev_lua_add_reductions(L);
+    lua_pop(L, 2);
 }

@@ -35,7 +35,10 @@ int cudev_lua_push_traits(lua_State *L, const int traits[CUDEV_TRAIT_COUNT])
     for (int i = 0; i < CUDEV_TRAIT_COUNT; i++) {
         if (traits[i] == CUDEV_TRAIT_UNKNOWN)
             continue;
-        cudev_traits[i].is_flag ? lua_pushboolean(L, traits[i]) : lua_pushinteger(L, traits[i]);
+        if (cudev_traits[i].is_flag)
+            lua_pushboolean(L, traits[i]);
+        else
+            lua_pushinteger(L, traits[i]);
         lua_setfield(L, -2, cudev_traits[i].name);
     }
     return 1;
@@ -83,7 +86,10 @@ static int encode_attribute(lua_State *L)
         return 0;
     bool suits = to_raw_value(L, 2, attribute->kind, &value);
     lua_pushinteger(L, attribute->number);
-    suits ? lua_pushinteger(L, value) : lua_pushnil(L);
+    if (suits)
+        lua_pushinteger(L, value);
+    else
+        lua_pushnil(L);
     return 2;
 }
 

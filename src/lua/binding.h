@@ -16,8 +16,8 @@
 #define CUDEV_PCI "cudev.PciLocation"
 #define CUDEV_MATRIX "cudev.Matrix"
 
-/* Managers and Arrays are checked on every fast path, where looking a metatable up by name would be most of
- * the cost. So their userdata start with the address of their type's name. */
+/* Managers and Arrays are checked on every fast path, and looking their metatables up by name would make
+ * scratch a fifth slower. So their userdata start with the address of their type's name. */
 extern const char CUDEV_MANAGER[], CUDEV_ARRAY[];
 
 static inline void *cudev_lua_test_tagged(lua_State *L, int index, const char *type)
@@ -45,7 +45,8 @@ int cudev_lua_true_or_failure(lua_State *L, cudev_status status, const cudev_err
 /* Unless `status` is CUDEV_OK, raises "message (CODE)". */
 void cudev_lua_require_ok(lua_State *L, cudev_status status, const cudev_error *err);
 
-/* Pushes and returns: unknown <what> "<name>" (did you mean "<nearest>"?). `names` ends with NULL. */
+/* Pushes and returns: unknown <what> "<name>", and then the nearest of `names` if it is near, or else all of
+ * them if they are few. `names` ends with NULL. */
 const char *cudev_lua_push_unknown(lua_State *L, const char *what, const char *name,
                                    const char *const *names);
 
@@ -55,6 +56,17 @@ const char *cudev_lua_push_unknown(lua_State *L, const char *what, const char *n
 int cudev_lua_check_name(lua_State *L, int index, const char *what, const char *otherwise,
                          const char *const *names);
 cudev_dtype cudev_lua_check_dtype(lua_State *L, int index);
+
+/* Raises for any argument after the one at `last`, nil apart: it would be ignored, whatever it asks for. */
+void cudev_lua_check_no_more(lua_State *L, int last);
+
+/* The same, but after a string it lets the count of string.gsub pass, as in a:save(path:gsub(...)). */
+void cudev_lua_check_no_more_after_text(lua_State *L, int last);
+
+/* Pushes and returns, as text, a key that reading the table from 1 to `length` would wrongly pass over; or
+ * NULL. */
+typedef enum { CUDEV_LIST_OF_VALUES, CUDEV_LIST_OF_LENGTHS } cudev_lua_list;
+const char *cudev_lua_push_stray_key(lua_State *L, int index, cudev_lua_list kind, lua_Integer length);
 
 /* A length or a list of dimensions; returns the number of elements. */
 int64_t cudev_lua_check_shape(lua_State *L, int index, cudev_dtype dtype, cudev_shape *shape);
@@ -74,9 +86,6 @@ void *cudev_lua_push_buffer(lua_State *L, size_t bytes);
 /* The same, for a resource that one call holds: `release` runs when the call returns or raises, and perhaps
  * again. */
 void *cudev_lua_push_guard(lua_State *L, size_t bytes, lua_CFunction release);
-
-/* Pushes a shallow copy of a table. */
-void cudev_lua_push_copy(lua_State *L, int index);
 
 /* Makes a metatable. Its __index looks in `methods`, then calls `field` (if any) with the object and the key.
  */
@@ -155,13 +164,16 @@ void cudev_lua_push_nested(lua_State *L, const cudev_shape *shape, cudev_dtype d
 
 void cudev_lua_push_stats(lua_State *L, cudev_dtype dtype, const cudev_stats *stats);
 
+/* Adds every reduction to the table of methods on top of the stack. */
+void cudev_lua_add_reductions(lua_State *L);
+
 /* matrix.c */
 
 cudev_sparse *cudev_lua_check_matrix(lua_State *L, int index);
 
 /* Methods that other files add to the Manager and the Array. */
 extern const luaL_Reg cudev_lua_manager_arrays[], cudev_lua_manager_matrices[], cudev_lua_manager_imports[];
-extern const luaL_Reg cudev_lua_array_reductions[], cudev_lua_array_arithmetic[], cudev_lua_array_exports[];
+extern const luaL_Reg cudev_lua_array_arithmetic[], cudev_lua_array_exports[];
 
 /* Each defines its types and adds its functions to the module's table, which is on top of the stack. */
 void cudev_lua_open_errors(lua_State *L);

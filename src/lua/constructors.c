@@ -8,13 +8,13 @@ static cudev_status new_as_asked(lua_State *L, cudev_lifetime lifetime, cudev_ar
     cudev_shape shape;
     cudev_lua_check_tagged(L, 1, CUDEV_MANAGER);
     cudev_dtype dtype = cudev_lua_check_dtype(L, 3);
-    int64_t count = cudev_lua_check_shape(L, 2, dtype, &shape);
-    *out = &cudev_lua_push_array(L, &shape)->array;
-    return cudev_lua_allocate(L, 1, dtype, count, lifetime, *out, err);
+    cudev_lua_check_shape(L, 2, dtype, &shape);
+    return cudev_lua_new_array(L, 1, dtype, &shape, lifetime, out, err);
 }
 
 static int scratch(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 3);
     cudev_array *array;
     cudev_error err;
     return cudev_lua_array_or_failure(L, new_as_asked(L, CUDEV_SCRATCH, &array, &err), &err);
@@ -22,6 +22,7 @@ static int scratch(lua_State *L)
 
 static int zeros(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 3);
     cudev_array *array;
     cudev_error err;
     cudev_status status = new_as_asked(L, CUDEV_LASTING, &array, &err);
@@ -31,6 +32,7 @@ static int zeros(lua_State *L)
 
 static int random_array(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 4);
     uint64_t seed = (uint64_t)luaL_optinteger(L, 4, 0);
     cudev_array *array;
     cudev_error err;
@@ -41,6 +43,7 @@ static int random_array(lua_State *L)
 
 static int from_values(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 3);
     cudev_lua_check_manager(L, 1);
     cudev_dtype dtype = cudev_lua_check_dtype(L, 3);
     cudev_shape shape = {.ndim = 1};
@@ -73,6 +76,7 @@ static int close_file(lua_State *L)
 
 static int load(lua_State *L)
 {
+    cudev_lua_check_no_more_after_text(L, 2);
     cudev_lua_check_manager(L, 1);
     const char *path = cudev_lua_check_path(L, 2);
     cudev_npy *file = cudev_lua_push_guard(L, sizeof *file, close_file);

@@ -69,6 +69,7 @@ static int device_or_failure(lua_State *L, cudev_status status, int ordinal, con
 
 static int find_device(lua_State *L)
 {
+    cudev_lua_check_no_more_after_text(L, 1);
     cudev_error err;
     int ordinal = 0;
     cudev_status status = cudev_lua_to_ordinal(L, 1, &ordinal, &err);
@@ -77,6 +78,7 @@ static int find_device(lua_State *L)
 
 static int largest_device(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 1); /* cudev.manager passes its own on */
     cudev_error err;
     int ordinal = 0;
     cudev_status status = cudev_device_largest(cudev_lua_backend(L), &ordinal, &err);
@@ -127,17 +129,23 @@ static int get_pci(lua_State *L)
 
 static int get_memory(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 1);
     int ordinal = check_device(L, 1);
     cudev_backend *backend = cudev_lua_backend(L);
     int64_t bytes[2];
     backend->ops->memory(backend, ordinal, &bytes[0], &bytes[1]);
-    for (int i = 0; i < 2; i++)
-        bytes[i] == CUDEV_UNKNOWN_BYTES ? lua_pushnil(L) : lua_pushinteger(L, bytes[i]);
+    for (int i = 0; i < 2; i++) {
+        if (bytes[i] == CUDEV_UNKNOWN_BYTES)
+            lua_pushnil(L);
+        else
+            lua_pushinteger(L, bytes[i]);
+    }
     return 2;
 }
 
 static int equals(lua_State *L)
 {
+    cudev_lua_check_no_more_after_text(L, 2);
     int ordinal = check_device(L, 1), other;
     cudev_error ignored;
     lua_pushboolean(L, cudev_lua_to_ordinal(L, 2, &other, &ignored) == CUDEV_OK && other == ordinal);
@@ -146,12 +154,14 @@ static int equals(lua_State *L)
 
 static int get_attribute(lua_State *L)
 {
+    cudev_lua_check_no_more_after_text(L, 2);
     cudev_lua_push_attribute(L, check_device(L, 1), cudev_lua_check_attribute(L, 2));
     return 1;
 }
 
 static int get_attributes(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 1);
     int ordinal = check_device(L, 1);
     lua_createtable(L, 0, (int)cudev_attribute_count);
     for (size_t i = 0; i < cudev_attribute_count; i++) {
@@ -163,6 +173,7 @@ static int get_attributes(lua_State *L)
 
 static int get_traits(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 1);
     int traits[CUDEV_TRAIT_COUNT], ordinal = check_device(L, 1);
     if (cudev_device_traits(cudev_lua_backend(L), ordinal, traits))
         return cudev_lua_push_traits(L, traits);
@@ -179,6 +190,7 @@ static bool is_peer(lua_State *L, int ordinal, int other)
 
 static int has_peer_access_to(lua_State *L)
 {
+    cudev_lua_check_no_more_after_text(L, 2);
     int ordinal = check_device(L, 1), other = 0;
     cudev_error err;
     cudev_lua_require_ok(L, cudev_lua_to_ordinal(L, 2, &other, &err), &err);
@@ -188,6 +200,7 @@ static int has_peer_access_to(lua_State *L)
 
 static int get_peers(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 1);
     int ordinal = check_device(L, 1);
     cudev_error end;
     lua_newtable(L);

@@ -27,39 +27,72 @@ void cudev_lua_require_ok(lua_State *L, cudev_status status, const cudev_error *
         luaL_error(L, "%s (%s)", err->message, cudev_status_name(status));
 }
 
-enum { LONGEST = 64, SHORTEST_START = 3 };
+enum { LONGEST = 64, SHORTEST_START = 3, LETTERS_PER_EDIT = 3, MOST_LISTED = 8 };
 
-/* Edit distance over the first LONGEST letters, whatever their case. */
+static bool same_letter(char a, char b)
+{
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
+static int least(int a, int b)
+{
+    return a < b ? a : b;
+}
+
+/* Edit distance over the first LONGEST letters, whatever their case. Swapping two neighbours is one edit. */
 static int distance(const char *a, const char *b)
 {
-    int row[LONGEST + 1], length = (int)strnlen(b, LONGEST);
-    for (int j = 0; j <= length; j++)
-        row[j] = j;
-    for (int i = 0; i < LONGEST && a[i]; i++) {
-        int diagonal = row[0]++;
-        for (int j = 1; j <= length; j++) {
-            int replaced = diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]));
-            int shifted = 1 + (row[j] < row[j - 1] ? row[j] : row[j - 1]);
-            diagonal = row[j];
-            row[j] = replaced < shifted ? replaced : shifted;
+    int edits[LONGEST + 1][LONGEST + 1], a_length = (int)strnlen(a, LONGEST),
+                                         b_length = (int)strnlen(b, LONGEST);
+    for (int i = 0; i <= LONGEST; i++)
+        edits[i][0] = edits[0][i] = i;
+    for (int i = 1; i <= a_length; i++) {
+        for (int j = 1; j <= b_length; j++) {
+            int replaced = edits[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]);
+            edits[i][j] = least(replaced, 1 + least(edits[i - 1][j], edits[i][j - 1]));
+            if (i > 1 && j > 1 && same_letter(a[i - 1], b[j - 2]) && same_letter(a[i - 2], b[j - 1]))
+                edits[i][j] = least(edits[i][j], 1 + edits[i - 2][j - 2]);
         }
     }
-    return row[length];
+    return edits[a_length][b_length];
+}
+
+/* NULL unless one is near: within an edit for every few letters of the longer name. */
+static const char *find_nearest(const char *name, const char *const *names)
+{
+    const char *nearest = NULL;
+    size_t length = strlen(name);
+    for (int fewest = INT_MAX; *names; names++) {
+        /* Cutting a name short is one slip, however many letters go. */
+        bool is_cut = length >= SHORTEST_START && !strncasecmp(name, *names, length);
+        int edits = is_cut ? 1 : distance(name, *names);
+        size_t needed = (size_t)edits * LETTERS_PER_EDIT;
+        if (edits < fewest && (needed <= strnlen(name, LONGEST) || needed <= strlen(*names))) {
+            fewest = edits;
+            nearest = *names;
+        }
+    }
+    return nearest;
 }
 
 const char *cudev_lua_push_unknown(lua_State *L, const char *what, const char *name, const char *const *names)
 {
-    const char *nearest = *names;
-    for (int least = INT_MAX; *names; names++) {
-        /* Cutting a name short is one slip, however many letters go. */
-        bool is_cut = strlen(name) >= SHORTEST_START && !strncasecmp(name, *names, strlen(name));
-        int edits = is_cut ? 1 : distance(name, *names);
-        if (edits < least) {
-            least = edits;
-            nearest = *names;
+    const char *nearest = find_nearest(name, names);
+    if (nearest)
+        return lua_pushfstring(L, "unknown %s \"%s\" (did you mean \"%s\"?)", what, name, nearest);
+    int count = 0;
+    while (names[count])
+        count++;
+    lua_pushfstring(L, "unknown %s \"%s\"", what, name);
+    if (count > 0 && count <= MOST_LISTED) {
+        for (int i = 0; i < count; i++) {
+            lua_pushfstring(L, "%s%s", i == 0 ? " (known: " : ", ", names[i]);
+            lua_concat(L, 2);
         }
+        lua_pushliteral(L, ")");
+        lua_concat(L, 2);
     }
-    return lua_pushfstring(L, "unknown %s \"%s\" (did you mean \"%s\"?)", what, name, nearest);
+    return lua_tostring(L, -1);
 }
 
 static int unknown_name(lua_State *L)

@@ -13,6 +13,7 @@ static void *check_stream(lua_State *L, int index)
 
 static int wrap(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 5);
     cudev_lua_check_manager(L, 1);
     void *memory = cudev_lua_check_pointer(L, 2, "the pointer");
     cudev_dtype dtype = cudev_lua_check_dtype(L, 4);
@@ -38,10 +39,11 @@ static int from_dlpack(lua_State *L)
 {
     void *tensor = cudev_lua_check_pointer(L, 2, "the tensor");
     luaL_argcheck(L, tensor, 2, "the tensor is null");
-    lua_settop(L, 3);
+    lua_settop(L, 4);
     void **owned = cudev_lua_push_guard(L, sizeof *owned, delete_unless_taken);
     *owned = tensor;
 
+    luaL_argcheck(L, lua_isnil(L, 4), 4, "too many arguments");
     void *stream = check_stream(L, 3);
     /* The shape is not known yet, and nothing may raise once the array owns the tensor. */
     cudev_shape shape = {.ndim = CUDEV_MAX_DIMENSIONS};
@@ -67,12 +69,14 @@ static const cudev_array *check_with_shape(lua_State *L, cudev_shape *shape)
 
 static int pointer(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 1);
     lua_pushlightuserdata(L, cudev_lua_check_array(L, 1)->data);
     return 1;
 }
 
 static int to_dlpack(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 1);
     cudev_shape shape;
     const cudev_array *array = check_with_shape(L, &shape);
     DLManagedTensorVersioned *tensor = NULL;
@@ -84,6 +88,7 @@ static int to_dlpack(lua_State *L)
 
 static int to_manager(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 2);
     cudev_shape shape;
     cudev_dtype dtype = check_with_shape(L, &shape)->dtype;
     cudev_lua_check_manager(L, 2);
@@ -97,6 +102,7 @@ static int to_manager(lua_State *L)
 
 static int save(lua_State *L)
 {
+    cudev_lua_check_no_more_after_text(L, 2);
     const char *path = cudev_lua_check_path(L, 2);
     cudev_shape shape;
     const cudev_array *array = check_with_shape(L, &shape);

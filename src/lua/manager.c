@@ -4,7 +4,7 @@
 #include "core/compute/device.h"
 #include "lua/attributes.h"
 
-enum { RETURN_BUFFERS = 1 };
+enum { RETURN_BUFFERS = 1, FIELDS = 2 };
 
 const char CUDEV_MANAGER[] = "cudev.Manager";
 static const char size_parser_key[] = "cudev.size_parser";
@@ -26,33 +26,28 @@ void cudev_lua_check_not_inherited(lua_State *L, const cudev_manager *manager)
                       "(UNSUPPORTED)");
 }
 
-static cudev_manager *usable(lua_State *L, int index, cudev_manager *manager)
+cudev_manager *cudev_lua_check_manager(lua_State *L, int index)
 {
+    cudev_manager *manager = check_handle(L, index)->manager;
     luaL_argcheck(L, manager, index, "the manager is closed");
     cudev_lua_check_not_inherited(L, manager);
     return manager;
 }
 
-cudev_manager *cudev_lua_check_manager(lua_State *L, int index)
-{
-    return usable(L, index, check_handle(L, index)->manager);
-}
-
 static cudev_manager *manager_of(lua_State *L, int owner)
 {
-    const handle *object = lua_touserdata(L, owner);
-    const char *tag = object->tag;
-    if (tag == CUDEV_MANAGER)
-        return usable(L, owner, object->manager);
-    return cudev_array_manager(tag == CUDEV_ARRAY ? cudev_lua_check_array(L, owner)
-                                                  : &cudev_lua_check_matrix(L, owner)->values);
+    if (cudev_lua_test_tagged(L, owner, CUDEV_MANAGER))
+        return cudev_lua_check_manager(L, owner);
+    if (cudev_lua_test_tagged(L, owner, CUDEV_ARRAY))
+        return cudev_array_manager(cudev_lua_check_array(L, owner));
+    return cudev_array_manager(&cudev_lua_check_matrix(L, owner)->values);
 }
 
 static cudev_manager *collect_garbage(lua_State *L, int owner)
 {
     lua_gc(L, LUA_GCCOLLECT);
     cudev_manager *manager = manager_of(L, owner);
-    cudev_heap_note_collection(manager);
+    cudev_manager_note_collection(manager);
     return manager;
 }
 
@@ -72,7 +67,7 @@ static int close_manager(lua_State *L)
         return 0;
     *slot = NULL;
     int ordinal = manager->ordinal;
-    cudev_manager_close(manager);
+    cudev_storage_close_manager(manager);
     cudev_lua_push_managers(L);
     if (lua_rawgeti(L, -1, ordinal) != LUA_TNIL && lua_rawequal(L, -1, 1)) {
         lua_pushnil(L);
@@ -81,30 +76,37 @@ static int close_manager(lua_State *L)
     return 0;
 }
 
-/* With its fields beside its methods, __index can be a table, which spares m:scratch a call. */
-static void set_own_metatable(lua_State *L, int ordinal)
+/* Pushes a Manager that is not open yet. Its fields can be read even after it is closed. */
+static handle *push_unopened(lua_State *L, int ordinal)
 {
-    int manager = lua_gettop(L);
-    luaL_getmetatable(L, CUDEV_MANAGER);
-    cudev_lua_push_copy(L, -1);
-    lua_getfield(L, -1, "__index");
-    cudev_lua_push_copy(L, -1);
+    handle *unopened = lua_newuserdatauv(L, sizeof *unopened, 2);
+    *unopened = (handle){.tag = CUDEV_MANAGER};
+    luaL_setmetatable(L, CUDEV_MANAGER);
+    lua_newtable(L);
+    lua_setiuservalue(L, -2, RETURN_BUFFERS);
+    lua_newtable(L);
     cudev_lua_push_device(L, ordinal);
     lua_setfield(L, -2, "device");
     cudev_lua_push_attribute(L, ordinal, cudev_attribute_find("max_threads_per_block"));
     lua_setfield(L, -2, "max_threads_per_block");
-    lua_setfield(L, -3, "__index");
-    lua_pop(L, 1);
-    lua_setmetatable(L, manager);
-    lua_settop(L, manager);
+    lua_setiuservalue(L, -2, FIELDS);
+    return unopened;
+}
+
+static int field(lua_State *L)
+{
+    check_handle(L, 1);
+    lua_getiuservalue(L, 1, FIELDS);
+    lua_pushvalue(L, 2);
+    lua_rawget(L, -2);
+    return 1;
 }
 
 static int open_manager(lua_State *L)
 {
     cudev_error err;
     int ordinal;
-    if ((lua_isnoneornil(L, 1) ? cudev_device_largest(cudev_lua_backend(L), &ordinal, &err)
-                               : cudev_lua_to_ordinal(L, 1, &ordinal, &err)) != CUDEV_OK)
+    if (cudev_lua_to_ordinal(L, 1, &ordinal, &err) != CUDEV_OK)
         return cudev_lua_fail(L, &err);
     lua_settop(L, 0);
     cudev_lua_push_managers(L);
@@ -115,13 +117,13 @@ static int open_manager(lua_State *L)
         return cudev_lua_fail(L, &err);
     }
 
-    handle *opened = lua_newuserdatauv(L, sizeof *opened, 1);
-    *opened = (handle){.tag = CUDEV_MANAGER};
-    set_own_metatable(L, ordinal);
-    lua_newtable(L);
-    lua_setiuservalue(L, -2, RETURN_BUFFERS);
-    if (cudev_manager_open(cudev_lua_backend(L), ordinal, &opened->manager, &err) != CUDEV_OK)
+    handle *opened = push_unopened(L, ordinal);
+    cudev_backend *backend = cudev_lua_backend(L);
+    if (cudev_device_check_usable(backend, ordinal, &err) != CUDEV_OK ||
+        cudev_manager_open(backend, ordinal, &opened->manager, &err) != CUDEV_OK) {
+        cudev_error_wrap(&err, "cannot open GPU %d", ordinal);
         return cudev_lua_fail(L, &err);
+    }
     lua_pushvalue(L, -1);
     lua_rawseti(L, 1, ordinal);
     return 1;
@@ -138,21 +140,9 @@ static int open_managers(lua_State *L)
     return 1;
 }
 
-/* All but those in the set. It allocates nothing, so it can clear up after running out of memory. */
-static int close_managers(lua_State *L)
-{
-    lua_settop(L, 1);
-    cudev_lua_push_managers(L);
-    for (lua_pushnil(L); lua_next(L, 2); lua_settop(L, 3)) {
-        lua_pushvalue(L, 4);
-        if (lua_rawget(L, 1) == LUA_TNIL)
-            luaL_callmeta(L, 4, "__close");
-    }
-    return 0;
-}
-
 static int return_buffer(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 2);
     cudev_lua_check_manager(L, 1);
     cudev_dtype dtype = cudev_lua_check_dtype(L, 2);
     lua_settop(L, 1);
@@ -172,6 +162,7 @@ static int return_buffer(lua_State *L)
 
 static int push_handle(lua_State *L, cudev_handle which)
 {
+    cudev_lua_check_no_more(L, 1);
     void *native;
     cudev_error err;
     if (cudev_manager_handle(cudev_lua_check_manager(L, 1), which, &native, &err) != CUDEV_OK)
@@ -197,6 +188,7 @@ static int cusparse(lua_State *L)
 
 static int sync_stream(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 1);
     cudev_error err;
     cudev_lua_require_ok(L, cudev_manager_sync(cudev_lua_check_manager(L, 1), &err), &err);
     lua_pushboolean(L, true);
@@ -205,6 +197,7 @@ static int sync_stream(lua_State *L)
 
 static int enable_peer_access(lua_State *L)
 {
+    cudev_lua_check_no_more_after_text(L, 2);
     cudev_error err;
     int peer;
     cudev_lua_check_manager(L, 1);
@@ -216,7 +209,7 @@ static int enable_peer_access(lua_State *L)
                                      &err);
 }
 
-/* Sizes are read in one place, lua/cudev/units.lua, which hands its function in. */
+/* Sizes are read in one place, lua/cudev/util/units.lua, which hands its function in. */
 static int use_size_parser(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TFUNCTION);
@@ -227,6 +220,7 @@ static int use_size_parser(lua_State *L)
 
 static int set_limit(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 2);
     size_t limit = CUDEV_NO_LIMIT;
     if (!lua_isnoneornil(L, 2)) {
         lua_getfield(L, LUA_REGISTRYINDEX, size_parser_key);
@@ -235,7 +229,7 @@ static int set_limit(lua_State *L)
         luaL_argcheck(L, lua_isinteger(L, -2), 2, lua_tostring(L, -1));
         limit = (size_t)lua_tointeger(L, -2);
     }
-    cudev_heap_set_limit(cudev_lua_check_manager(L, 1), limit);
+    cudev_manager_set_limit(cudev_lua_check_manager(L, 1), limit);
     lua_pushboolean(L, true);
     return 1;
 }
@@ -248,7 +242,8 @@ static void set_count(lua_State *L, const char *key, size_t value)
 
 static int usage(lua_State *L)
 {
-    cudev_usage now = cudev_heap_usage(cudev_lua_check_manager(L, 1));
+    cudev_lua_check_no_more(L, 1);
+    cudev_usage now = cudev_manager_usage(cudev_lua_check_manager(L, 1));
     lua_createtable(L, 0, 5);
     set_count(L, "live", now.live);
     set_count(L, "cached", now.cached);
@@ -261,10 +256,11 @@ static int usage(lua_State *L)
 
 static int collect(lua_State *L)
 {
-    cudev_usage before = cudev_heap_usage(cudev_lua_check_manager(L, 1));
+    cudev_lua_check_no_more(L, 1);
+    cudev_usage before = cudev_manager_usage(cudev_lua_check_manager(L, 1));
     cudev_manager *manager = collect_garbage(L, 1);
-    cudev_heap_trim(manager);
-    cudev_usage after = cudev_heap_usage(manager);
+    cudev_manager_trim(manager);
+    cudev_usage after = cudev_manager_usage(manager);
     size_t held_before = before.live + before.cached, held_after = after.live + after.cached;
     lua_pushinteger(L, held_before > held_after ? (lua_Integer)(held_before - held_after) : 0);
     return 1;
@@ -289,12 +285,11 @@ void cudev_lua_open_manager(lua_State *L)
         {"close", close_manager},         {NULL, NULL}};
     static const luaL_Reg functions[] = {{"manager", open_manager},
                                          {"open_managers", open_managers},
-                                         {"close_managers", close_managers},
                                          {"use_size_parser", use_size_parser},
                                          {NULL, NULL}};
     cudev_lua_define(L, CUDEV_MANAGER, metamethods,
                      (const luaL_Reg *[]){methods, cudev_lua_manager_arrays, cudev_lua_manager_imports,
                                           cudev_lua_manager_matrices, NULL},
-                     NULL);
+                     field);
     luaL_setfuncs(L, functions, 0);
 }

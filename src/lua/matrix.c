@@ -52,6 +52,7 @@ static int free_loaded(lua_State *L)
 
 static int load_matrix(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 3);
     cudev_lua_check_manager(L, 1);
     const char *path = cudev_lua_check_path(L, 2);
     cudev_dtype dtype = check_value_type(L, 3, CUDEV_F64);
@@ -96,6 +97,7 @@ static void *check_list(lua_State *L, const char *key, cudev_dtype dtype, int64_
 
 static int from_csr(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 2);
     static const char *const names[] = {"rows", "cols", "offsets", "columns", "values", "dtype", NULL};
     cudev_lua_check_manager(L, 1);
     luaL_argexpected(L, cudev_lua_check_options(L, 2, names), 2, "table");
@@ -126,6 +128,7 @@ const luaL_Reg cudev_lua_manager_matrices[] = {{"load_matrix", load_matrix}, {"c
 
 static int spmv(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 3);
     const cudev_sparse *matrix = cudev_lua_check_matrix(L, 1);
     const cudev_array *x = cudev_lua_check_array(L, 2), *y = cudev_lua_check_array(L, 3);
     cudev_error err;
@@ -136,6 +139,7 @@ static int spmv(lua_State *L)
 
 static int diagonal(lua_State *L)
 {
+    cudev_lua_check_no_more(L, 1);
     const cudev_sparse *matrix = cudev_lua_check_matrix(L, 1);
     cudev_shape shape = {1, {matrix->rows < matrix->cols ? matrix->rows : matrix->cols}};
     cudev_array *out;

@@ -10,11 +10,20 @@ typedef struct {
     double ddof;
 } options;
 
+/* They are the last argument. */
 static options check_options(lua_State *L, int index, cudev_op op)
 {
-    static const char *const names[] = {"ddof", "axis", NULL};
+    static const char *const with_ddof[] = {"ddof", "axis", NULL}, *const with_axis[] = {"axis", NULL};
     options given = {CUDEV_WHOLE, 0};
-    if (!cudev_lua_check_options(L, index, op == CUDEV_VAR || op == CUDEV_STD ? names : names + 1))
+    cudev_lua_check_no_more(L, index);
+    if (cudev_reducer_of(op)->reduces == CUDEV_WHOLE_ONLY && lua_istable(L, index)) {
+        lua_pushnil(L);
+        if (lua_next(L, index))
+            luaL_argerror(
+                L, index,
+                lua_pushfstring(L, "%s takes no %s", cudev_ops[op].method, luaL_tolstring(L, -2, NULL)));
+    }
+    if (!cudev_lua_check_options(L, index, cudev_ops[op].flags & CUDEV_TAKES_DDOF ? with_ddof : with_axis))
         return given;
     if (lua_getfield(L, index, "axis") != LUA_TNIL) {
         lua_Number axis = lua_type(L, -1) == LUA_TNUMBER ? lua_tonumber(L, -1) : 0;
@@ -46,13 +55,15 @@ static int reduce_along(lua_State *L, cudev_op op, options given)
     return 1;
 }
 
-static int reduce_whole(lua_State *L, cudev_op op, const cudev_array *y, double ddof)
+static int reduce_whole(lua_State *L, cudev_op op, double ddof)
 {
-    const cudev_array *x = cudev_lua_check_array(L, 1);
+    const cudev_array *x = cudev_lua_check_array(L, 1), *y = NULL;
+    if (cudev_ops[op].flags & CUDEV_TAKES_SECOND)
+        y = cudev_lua_check_array(L, 2);
     cudev_answer answer;
     cudev_error err;
     cudev_lua_require_ok(L, cudev_reduce(op, x, y, ddof, &answer, &err), &err);
-    if (op == CUDEV_STATS)
+    if (cudev_ops[op].result == CUDEV_RESULT_STATS)
         cudev_lua_push_stats(L, x->dtype, &answer.stats);
     else
         cudev_lua_push_scalar(L, cudev_result_dtype(op, x->dtype), answer.scalar);
@@ -62,44 +73,29 @@ static int reduce_whole(lua_State *L, cudev_op op, const cudev_array *y, double 
 static int reduce(lua_State *L, cudev_op op, int options_index)
 {
     options given = check_options(L, options_index, op);
-    return given.axis == CUDEV_WHOLE ? reduce_whole(L, op, NULL, given.ddof) : reduce_along(L, op, given);
+    if (given.axis == CUDEV_WHOLE)
+        return reduce_whole(L, op, given.ddof);
+    return reduce_along(L, op, given);
 }
 
-#define REDUCTION(name, op)       \
-    static int name(lua_State *L) \
-    {                             \
-        return reduce(L, op, 2);  \
-    }
-
-REDUCTION(sum, CUDEV_SUM)
-REDUCTION(mean, CUDEV_MEAN)
-REDUCTION(min, CUDEV_MIN)
-REDUCTION(max, CUDEV_MAX)
-REDUCTION(argmin, CUDEV_ARGMIN)
-REDUCTION(argmax, CUDEV_ARGMAX)
-REDUCTION(var, CUDEV_VAR)
-REDUCTION(std, CUDEV_STD)
-REDUCTION(count_nonzero, CUDEV_COUNT_NONZERO)
+/* The method of the reduction that is its upvalue. */
+static int method(lua_State *L)
+{
+    cudev_op op = (cudev_op)lua_tointeger(L, lua_upvalueindex(1));
+    return reduce(L, op, cudev_ops[op].flags & CUDEV_TAKES_SECOND ? 3 : 2);
+}
 
 static int norm(lua_State *L)
 {
     if (lua_istable(L, 2))
         return reduce(L, CUDEV_NORM_2, 2);
     lua_Number order = luaL_optnumber(L, 2, 2);
-    luaL_argcheck(L, order == 1 || order == 2 || order == HUGE_VAL, 2, "the order must be 1, 2 or math.huge");
-    return reduce(L, order == 1 ? CUDEV_NORM_1 : order == 2 ? CUDEV_NORM_2 : CUDEV_NORM_INF, 3);
-}
-
-static int dot(lua_State *L)
-{
-    luaL_argcheck(L, !lua_istable(L, 3) || lua_getfield(L, 3, "axis") == LUA_TNIL, 3, "dot takes no axis");
-    return reduce_whole(L, CUDEV_DOT, cudev_lua_check_array(L, 2), 0);
-}
-
-static int stats(lua_State *L)
-{
-    luaL_argcheck(L, lua_isnoneornil(L, 2), 2, "stats takes no options");
-    return reduce_whole(L, CUDEV_STATS, NULL, 0);
+    if (order == 1)
+        return reduce(L, CUDEV_NORM_1, 3);
+    if (order == 2)
+        return reduce(L, CUDEV_NORM_2, 3);
+    luaL_argcheck(L, order == HUGE_VAL, 2, "the order must be 1, 2 or math.huge");
+    return reduce(L, CUDEV_NORM_INF, 3);
 }
 
 static void set(lua_State *L, const char *key, cudev_dtype dtype, cudev_scalar value)
@@ -125,8 +121,15 @@ void cudev_lua_push_stats(lua_State *L, cudev_dtype dtype, const cudev_stats *s)
     set(L, "argmax", CUDEV_I64, (cudev_scalar){.integer = s->argmax});
 }
 
-const luaL_Reg cudev_lua_array_reductions[] = {
-    {"sum", sum},       {"mean", mean},     {"min", min},     {"max", max},
-    {"argmin", argmin}, {"argmax", argmax}, {"var", var},     {"std", std},
-    {"norm", norm},     {"dot", dot},       {"stats", stats}, {"count_nonzero", count_nonzero},
-    {NULL, NULL}};
+void cudev_lua_add_reductions(lua_State *L)
+{
+    for (int op = 0; op < CUDEV_OP_COUNT; op++) {
+        if (!cudev_ops[op].method)
+            continue;
+        lua_pushinteger(L, op);
+        lua_pushcclosure(L, method, 1);
+        lua_setfield(L, -2, cudev_ops[op].method);
+    }
+    lua_pushcfunction(L, norm);
+    lua_setfield(L, -2, "norm");
+}

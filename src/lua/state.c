@@ -76,8 +76,8 @@ static int64_t read_bytes(lua_State *L, const char *key)
     return bytes;
 }
 
-/* Reads the device on top of the stack. lua/cudev/replay.lua has checked it. */
-static void read_device(lua_State *L, cudev_replay_device *device, bool *peers, int count)
+/* Reads the device on top of the stack. lua/cudev/machine/replay.lua has checked it. */
+static void read_device(lua_State *L, cudev_replay_device *device)
 {
     read_text(L, "name", device->identity.name, sizeof device->identity.name);
     read_text(L, "uuid", device->identity.uuid, sizeof device->identity.uuid);
@@ -91,13 +91,42 @@ static void read_device(lua_State *L, cudev_replay_device *device, bool *peers, 
         device->attributes[number] = (int)lua_tointeger(L, -1);
         lua_pop(L, 1);
     }
-    lua_getfield(L, -2, "peers");
-    for (int i = 0; i < count; i++) {
-        lua_geti(L, -1, i + 1);
-        peers[i] = lua_toboolean(L, -1);
+    lua_pop(L, 1);
+}
+
+/* Pushes the list of peers of a device of the first argument, and returns its length. */
+static size_t push_peers(lua_State *L, size_t ordinal)
+{
+    lua_geti(L, 1, (lua_Integer)ordinal + 1);
+    lua_getfield(L, -1, "peers");
+    lua_remove(L, -2);
+    return lua_rawlen(L, -1);
+}
+
+/* From the list of devices that is the first argument. */
+static cudev_status new_replay(lua_State *L, cudev_backend **out, cudev_error *err)
+{
+    size_t count = (size_t)luaL_len(L, 1), peer_count = 0;
+    cudev_replay_device *devices = cudev_lua_push_buffer(L, count * sizeof *devices);
+    for (size_t i = 0; i < count; i++) {
+        lua_geti(L, 1, (lua_Integer)i + 1);
+        read_device(L, &devices[i]);
+        devices[i].first_peer = peer_count;
+        devices[i].peer_count = push_peers(L, i);
+        peer_count += devices[i].peer_count;
+        lua_pop(L, 2);
+    }
+    int *peers = cudev_lua_push_buffer(L, peer_count * sizeof *peers);
+    for (size_t i = 0; i < count; i++) {
+        push_peers(L, i);
+        for (size_t j = 0; j < devices[i].peer_count; j++) {
+            lua_rawgeti(L, -1, (lua_Integer)j + 1);
+            peers[devices[i].first_peer + j] = (int)lua_tointeger(L, -1);
+            lua_pop(L, 1);
+        }
         lua_pop(L, 1);
     }
-    lua_pop(L, 2);
+    return cudev_replay_new(devices, (int)count, peers, peer_count, out, err);
 }
 
 static int use_devices(lua_State *L)
@@ -111,21 +140,11 @@ static int use_devices(lua_State *L)
 
     cudev_backend **state = new_state(L);
     int at = lua_gettop(L);
-    if (lua_isnil(L, 1)) {
+    cudev_error err;
+    if (lua_isnil(L, 1))
         *state = cudev_cuda_backend();
-    } else {
-        size_t count = (size_t)luaL_len(L, 1);
-        cudev_replay_device *devices = cudev_lua_push_buffer(L, count * sizeof *devices);
-        bool *peers = cudev_lua_push_buffer(L, count * count);
-        for (size_t i = 0; i < count; i++) {
-            lua_geti(L, 1, (lua_Integer)i + 1);
-            read_device(L, &devices[i], peers + i * count, (int)count);
-            lua_pop(L, 1);
-        }
-        cudev_error err;
-        if (cudev_replay_new(devices, peers, (int)count, state, &err) != CUDEV_OK)
-            return cudev_lua_fail(L, &err);
-    }
+    else if (new_replay(L, state, &err) != CUDEV_OK)
+        return cudev_lua_fail(L, &err);
     lua_settop(L, at);
     lua_setfield(L, LUA_REGISTRYINDEX, state_key);
     lua_pushboolean(L, true);
@@ -165,7 +184,7 @@ static int start_devices(lua_State *L)
 
 static int find_interface(lua_State *L)
 {
-    static const char *const names[] = {"cuda", "nvml", "cublas", "cusparse", NULL};
+    static const char *const names[] = {"cuda", "cudart", "nvml", "cublas", "cusparse", NULL};
     const char *name = names[cudev_lua_check_name(L, 1, "library", NULL, names)];
     cudev_backend *backend = cudev_lua_backend(L);
     cudev_interface found;

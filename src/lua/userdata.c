@@ -21,16 +21,6 @@ void *cudev_lua_push_guard(lua_State *L, size_t bytes, lua_CFunction release)
     return resource;
 }
 
-void cudev_lua_push_copy(lua_State *L, int index)
-{
-    index = lua_absindex(L, index);
-    lua_newtable(L);
-    for (lua_pushnil(L); lua_next(L, index); lua_rawset(L, -4)) {
-        lua_pushvalue(L, -2);
-        lua_insert(L, -2);
-    }
-}
-
 static int method_or_field(lua_State *L)
 {
     lua_settop(L, 2);

@@ -5,7 +5,10 @@
 
 void cudev_lua_push_scalar(lua_State *L, cudev_dtype dtype, cudev_scalar value)
 {
-    cudev_dtype_is_real(dtype) ? lua_pushnumber(L, value.real) : lua_pushinteger(L, value.integer);
+    if (cudev_dtype_is_real(dtype))
+        lua_pushnumber(L, value.real);
+    else
+        lua_pushinteger(L, value.integer);
 }
 
 static bool store(lua_State *L, int index, cudev_dtype dtype, void *data, int64_t at)
@@ -53,6 +56,9 @@ static void flatten(walk *w, int depth)
         if (!lua_istable(L, -1) || luaL_len(L, -1) != length)
             luaL_error(L, "the table is ragged: a row of length %I was expected at element %I", length,
                        (lua_Integer)w->at + 1);
+        const char *stray = cudev_lua_push_stray_key(L, -1, CUDEV_LIST_OF_VALUES, length);
+        if (stray)
+            luaL_error(L, "the values must be a list, from 1 with no gaps, and this has the key %s", stray);
         for (lua_Integer i = 1; i <= length; i++) {
             lua_geti(L, -1, i);
             flatten(w, depth + 1);

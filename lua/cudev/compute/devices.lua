@@ -10,14 +10,23 @@ local devices = {}
 ---@return integer count 0 with no driver or GPU.
 function devices.count() return core.start_devices() or 0 end
 
+---@param device cudev.Device
+---@param least integer
+---@return boolean
+local function has_capability(device, least)
+  local traits = device:arch_traits()
+  return traits ~= nil and traits.compute_capability >= least
+end
+
 ---@param given { min_cc: string|number? }?
 ---@return cudev.Device[]
 function devices.list(given)
   local min_cc, list = options.read(given, { min_cc = units.capability }).min_cc, {}
   for ordinal = 0, devices.count() - 1 do
     local device = assert(core.device(ordinal))
-    local traits = min_cc and device:arch_traits()
-    list[#list + 1] = (not min_cc or traits and traits.compute_capability >= min_cc) and device or nil
+    if not min_cc or has_capability(device, min_cc) then
+      table.insert(list, device)
+    end
   end
   return list
 end

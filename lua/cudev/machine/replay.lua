@@ -19,25 +19,51 @@ replay.leases = setmetatable({}, { __mode = "k" })
 ---@param gpu cudev.Gpu
 ---@return table<integer, integer> values By attribute number.
 local function attributes_of(gpu)
-  local location = gpu.pci and core.parse_pci(gpu.pci) or {}
   local derived = {
-    compute_capability_major = gpu.sm and gpu.sm // 10,
-    compute_capability_minor = gpu.sm and gpu.sm % 10,
     multiprocessor_count = gpu.multiprocessors,
     compute_mode = gpu.compute_mode,
-    pci_domain_id = location.domain,
-    pci_bus_id = location.bus,
-    pci_device_id = location.device,
     host_numa_id = gpu.numa_node,
   }
+  if gpu.sm then
+    derived.compute_capability_major, derived.compute_capability_minor = gpu.sm // 10, gpu.sm % 10
+  end
+  local location = gpu.pci and core.parse_pci(gpu.pci)
+  if location then
+    derived.pci_domain_id, derived.pci_bus_id, derived.pci_device_id = location.domain, location.bus, location.device
+  end
   local values = {}
   for _, source in ipairs({ derived, gpu.attrs or {} }) do
     for name, value in pairs(source) do
       local number, raw = core.encode_attribute(name, value)
-      values[number or 0] = raw
+      if number then
+        values[number] = raw
+      end
     end
   end
   return values
+end
+
+---Only whole GPUs with links between them can be peers, so the other pairs are not tried.
+---@param machine cudev.Snapshot
+---@param devices cudev.Gpu[]
+---@return integer[][] peers For each device, the ordinals that it can reach, in rising order.
+local function peers_of(machine, devices)
+  local peers, linked = {}, {}
+  for position, gpu in ipairs(devices) do
+    peers[position] = {}
+    if machine.links and not gpu.slice then
+      table.insert(linked, position)
+    end
+  end
+  local are_peers = require("cudev.machine.links").peer_test(machine)
+  for _, from in ipairs(linked) do
+    for _, to in ipairs(linked) do
+      if are_peers(devices[from], devices[to]) then
+        table.insert(peers[from], to - 1)
+      end
+    end
+  end
+  return peers
 end
 
 ---@param machine cudev.Snapshot
@@ -45,13 +71,16 @@ end
 local function devices_of(machine)
   local gpus, tables = require("cudev.machine.gpus"), require("cudev.util.tables")
   local visible = require("cudev.machine.visible")
-  local limits = os.getenv("CUDA_VISIBLE_DEVICES") and visible.read(machine) or nil
-  local devices = tables.filter(visible.inside(limits, gpus.with_slices(machine)), gpus.is_device)
-  local are_peers = require("cudev.machine.links").peer_test(machine)
-  return tables.map(devices, function(gpu)
-    local peers = tables.map(devices, function(other) return are_peers(gpu, other) end)
-    return tables.merge(gpu, { attributes = attributes_of(gpu), peers = peers })
-  end)
+  local visible_set
+  if os.getenv("CUDA_VISIBLE_DEVICES") then
+    visible_set = visible.read(machine)
+  end
+  local devices = tables.filter(visible.inside(visible_set, gpus.with_slices(machine)), gpus.is_device)
+  local peers, described = peers_of(machine, devices), {}
+  for position, gpu in ipairs(devices) do
+    described[position] = tables.merge(gpu, { attributes = attributes_of(gpu), peers = peers[position] })
+  end
+  return described
 end
 
 ---@param source string|table? nil goes back to the real machine.
@@ -60,12 +89,17 @@ function replay.use(source)
   if next(replay.leases) then
     collectgarbage()
   end
-  if next(replay.leases) or #core.open_managers() > 0 then
-    local open = next(replay.leases) and "a lease is open; release it" or "a manager is open; call cudev.shutdown()"
-    failure.raise("USAGE", "cannot change the machine while %s first", open)
+  if next(replay.leases) then
+    failure.raise("USAGE", "cannot change the machine while a lease is open; release it first")
+  elseif #core.open_managers() > 0 then
+    failure.raise("USAGE", "cannot change the machine while a manager is open; call cudev.shutdown() first")
   end
-  local machine = source ~= nil and require("cudev.machine").load(source) or nil
-  failure.check(core.use_devices(machine and devices_of(machine)))
+  local machine, devices
+  if source ~= nil then
+    machine = require("cudev.machine").load(source)
+    devices = devices_of(machine)
+  end
+  failure.check(core.use_devices(devices))
   replay.machine, replay.settled = machine, true
   return true
 end
@@ -73,7 +107,10 @@ end
 ---@return string? source What CUDEV_MACHINE names.
 function replay.from_environment()
   local source = os.getenv("CUDEV_MACHINE")
-  return source ~= "" and source or nil
+  if source == "" then
+    return nil
+  end
+  return source
 end
 
 return replay

@@ -13,7 +13,9 @@ local function chain(n)
   local lines = { ("%d %d %d"):format(n, n, 2 * n - 1) }
   for i = 1, n do
     lines[#lines + 1] = ("%d %d %d"):format(i, i, 2 + i % 5)
-    lines[#lines + 1] = i < n and ("%d %d -1"):format(i + 1, i) or nil
+    if i < n then
+      table.insert(lines, ("%d %d -1"):format(i + 1, i))
+    end
   end
   return helper.write(market("integer symmetric", table.concat(lines, "\n")), "chain.mtx")
 end

@@ -1,16 +1,14 @@
 local compute = require("spec.support.compute")
 local cudev = require("cudev")
+local grid = require("support.native_grid")
 local helper = require("spec.support.helper")
 local oracle = require("spec.support.oracle")
 
 local TYPES, REALS, SIZE, raises = compute.TYPES, compute.REALS, compute.SIZE, compute.raises
 local INF, NAN = math.huge, 0 / 0
 
--- The geometry of kernels/tuning.h.
-local WARP, THREADS, BLOCKS_PER_MULTIPROCESSOR, RUNS_PER_WAVE = 32, 256, 4, 16
-local function row_run(dtype) return dtype == "u8" and 32 or 64 // SIZE[dtype] end
-local function column_run(dtype) return SIZE[dtype] == 8 and 8 or 16 end
-local function resident_blocks(device) return BLOCKS_PER_MULTIPROCESSOR * device:attr("multiprocessor_count") end
+local WARP, THREADS, row_run, column_run = 32, grid.BLOCK_THREADS, grid.row_run, grid.column_run
+local function resident_blocks(device) return grid.RESIDENT_BLOCKS * device:attr("multiprocessor_count") end
 
 local function part(list, first, count, step)
   local values = {}
@@ -41,10 +39,13 @@ local function check_axis(matrix, values, axis)
     local result <close> = call(matrix, { axis = axis })
     results[name] = result:table()
   end
-  assert.equal(axis == 1 and cols or rows, #results.sum)
+  assert.equal(matrix.shape[3 - axis], #results.sum)
   for line = 1, #results.sum do
-    local answers, scales =
-      oracle.reduce(axis == 1 and part(values, line, rows, cols) or part(values, (line - 1) * cols + 1, cols))
+    local first, step = line, cols
+    if axis == 2 then
+      first, step = (line - 1) * cols + 1, 1
+    end
+    local answers, scales = oracle.reduce(part(values, first, matrix.shape[axis], step))
     local where = ("line %d of %dx%d along %d"):format(line, rows, cols, axis)
     for name, result in pairs(results) do
       oracle.check(name, matrix.dtype, answers[name], result[line], scales[name], where)
@@ -165,10 +166,16 @@ for _, backend in ipairs(helper.backends) do
       end)
 
       it("count every element of " .. dtype .. " around a full grid, and in several waves", function()
-        local on_gpu = backend.name == "cuda"
-        local grid = (on_gpu and resident_blocks(m.device) or 1) * THREADS * run
-        local array <close> = filled(dtype, 1, (on_gpu and 2 * RUNS_PER_WAVE or 2) * grid + 3 * WARP * run + 6)
-        for _, length in ipairs({ grid - 1, grid, grid + 1, #array }) do
+        -- Replay has no grid, so there the smallest one will do.
+        local blocks = 1
+        if backend.name == "cuda" then
+          blocks = resident_blocks(m.device)
+        end
+        local full, waves = blocks * THREADS * run, 3
+        local array <close> = filled(dtype, 1, waves * grid.RUNS_PER_WAVE * full + 3 * WARP * run + 6)
+        assert.equal(waves * blocks, grid.plan(blocks, "SUM", dtype, 1, #array).splits)
+        assert.is_true(2 * grid.plan(blocks, "ARGMAX", dtype, 2, #array // 2, 2).splits > blocks)
+        for _, length in ipairs({ full - 1, full, full + 1, #array }) do
           local view = array:slice(1, length)
           view[length], view[length // 2] = 3, 0
           assert.same({ length + 1, length, length // 2 }, { view:sum(), view:argmax(), view:argmin() })
@@ -193,12 +200,17 @@ for _, backend in ipairs(helper.backends) do
           local array <close> = filled(dtype, 2)
           array[place], array[LONG] = NAN, NAN
           for name, call in pairs(oracle.CALLS) do
-            local expected = name:find("^arg") and place or name == "count_nonzero" and LONG or NAN
+            local expected = ({ argmin = place, argmax = place, count_nonzero = LONG })[name] or NAN
             oracle.check(name, dtype, expected, call(array), nil, "NaN at " .. place)
             oracle.check(name, dtype, expected, call(array:reshape({ LONG, 1 }), { axis = 1 })[1], nil, "in a column")
           end
           assert.is_true(is_nan(array:dot(array)))
-          local nans, first = place == LONG and 1 or 2, place == 1 and 2 or 1
+          local nans, first = 2, 1
+          if place == LONG then
+            nans = 1
+          elseif place == 1 then
+            first = 2
+          end
           local count = LONG - nans
           assert.same({
             count = count,
@@ -336,7 +348,7 @@ for _, backend in ipairs(helper.backends) do
         end
         local merged = cudev.merge_stats(parts)
         for name, expected in pairs(array:stats()) do
-          oracle.check(name, dtype, expected, merged[name], name == "sum" and 1000 or nil, "merged")
+          oracle.check(name, dtype, expected, merged[name], ({ sum = 1000 })[name], "merged")
         end
       end
     end)
@@ -382,10 +394,17 @@ describe("reductions that fill a GPU", function()
     local array, answers = base:slice(2):reshape({ rows, cols }), {}
     for _, name in ipairs(NAMES) do
       local answer = oracle.CALLS[name](array, { axis = axis })
-      answers[name] = axis and answer:table() or { answer }
+      if axis then
+        answers[name] = answer:table()
+      else
+        answers[name] = { answer }
+      end
     end
-    answers.dot = not axis and { array:dot(base:slice(1, rows * cols)) } or nil
-    return answers, not axis and cudev.backend() == "cuda" and array:stats()
+    if axis then
+      return answers
+    end
+    answers.dot = { array:dot(base:slice(1, rows * cols)) }
+    return answers, cudev.backend() == "cuda" and array:stats()
   end
 
   it("agree with the replay backend on the same random values", function()

@@ -17,7 +17,9 @@ describe("the values of a Matrix Market file", function()
     local matrix = assert(helper.backends.replay.open():load_matrix(helper.write(table.concat(lines, "\n"))))
     local wrong = {}
     for i, value in ipairs(matrix:diagonal():table()) do
-      wrong[#wrong + 1] = value ~= tonumber(words[i]) + 0.0 and words[i] or nil
+      if value ~= tonumber(words[i]) + 0.0 then
+        table.insert(wrong, words[i])
+      end
     end
     assert.same({}, wrong)
   end)

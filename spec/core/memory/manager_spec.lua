@@ -58,7 +58,7 @@ for _, backend in ipairs(helper.backends) do
           a:close()
           checked = checked + 1
         end
-        local make = random(2) == 1 and m.scratch or m.zeros
+        local make = ({ m.scratch, m.zeros })[random(2)]
         live[slot] = { make(m, random(1 << random(13)), "i32"):fill(turn), turn }
       end
       assert.equal(580, checked)
@@ -160,15 +160,16 @@ for _, backend in ipairs(helper.backends) do
       local A = assert(m:csr({ rows = 1, cols = 1, offsets = { 0, 1 }, columns = { 0 }, values = { 1 } }))
       cudev.shutdown()
       m:close()
+      local needed = { scratch = { 1 }, zeros = { 1 }, random = { 1 } }
       for name, method in pairs(getmetatable(m).methods) do
         if name ~= "close" and name ~= "from_dlpack" then
-          raises("the manager is closed", method, m, 1)
+          raises("the manager is closed", method, m, table.unpack(needed[name] or {}))
         end
       end
+      needed = { dot = { a }, copy = { a }, mul = { a }, save = { "x" }, scale = { 1 }, axpy = { 1, a } }
       for name, method in pairs(getmetatable(a).methods) do
         if name ~= "close" then
-          local argument = ({ dot = a, copy = a, mul = a, save = "x", scale = 1, axpy = 1 })[name]
-          raises("the array's manager is closed", method, a, argument, name == "axpy" and a or nil)
+          raises("the array's manager is closed", method, a, table.unpack(needed[name] or {}))
         end
       end
       raises("closed", A.diagonal, A)
@@ -273,7 +274,10 @@ describe("managers on a replayed machine", function()
           permute(count - 1)
           names[i], names[count] = names[count], names[i]
         end
-        for mask = 0, count == 0 and 7 or -1 do
+        if count > 0 then
+          return
+        end
+        for mask = 0, 7 do
           try({ base = mask & 1 > 0, view = mask & 2 > 0, matrix = mask & 4 > 0 })
         end
       end

@@ -14,19 +14,13 @@ typedef struct {
 /* Filled once cudev_cuda_load has succeeded. */
 extern cudev_driver_calls cudev_cu;
 
-#define CUDEV_ROWS_KERNEL(reducer) KERNEL_ROWS_##reducer,
-#define CUDEV_COLUMNS_KERNEL(reducer) KERNEL_COLUMNS_##reducer,
-/* clang-format off */
-typedef enum {
-    CUDEV_AXIS_REDUCERS(CUDEV_ROWS_KERNEL)
-    CUDEV_WHOLE_REDUCERS(CUDEV_ROWS_KERNEL)
-    CUDEV_AXIS_REDUCERS(CUDEV_COLUMNS_KERNEL)
-    KERNEL_FILL,
-    KERNEL_RANDOM,
-    KERNEL_MULTIPLY,
-    KERNEL_COUNT
-} cuda_kernel;
-/* clang-format on */
+typedef enum { KERNEL_FILL, KERNEL_RANDOM, KERNEL_MULTIPLY, ELEMENTWISE_KERNELS } elementwise_kernel;
+
+/* One element type's kernels. Each member is NULL until it is first needed. */
+typedef struct {
+    CUmodule module;
+    CUfunction rows[CUDEV_REDUCER_COUNT], columns[CUDEV_REDUCER_COUNT], elementwise[ELEMENTWISE_KERNELS];
+} cuda_image;
 
 typedef struct {
     cudev_context base;
@@ -38,10 +32,9 @@ typedef struct {
     cublasHandle_t cublas;
     cusparseHandle_t cusparse;
 
-    CUmodule modules[CUDEV_DTYPE_COUNT];
-    CUfunction kernels[CUDEV_DTYPE_COUNT][KERNEL_COUNT];
-    int resident_blocks; /* how many run at once on the whole device */
-    CUdeviceptr workspace;
+    cuda_image images[CUDEV_DTYPE_COUNT];
+    int resident_blocks;   /* how many run at once on the whole device */
+    CUdeviceptr workspace; /* the tagged partials, then the tickets */
     uint64_t *mailbox;
     unsigned sequence;
     size_t answer_bytes; /* of the reduction in flight */
@@ -58,6 +51,8 @@ static inline CUdeviceptr device_address(const void *pointer)
 
 /* A CUDA version, such as 13000, as the arguments of "%d.%d". */
 #define MAJOR_MINOR(version) (version) / 1000, (version) % 1000 / 10
+
+/* Each file below calls only those above it. */
 
 /* driver.c */
 cudev_status cudev_cuda_load(void **library, cudev_error *err);
@@ -85,8 +80,6 @@ CUDEV_CUDA_OP(can_access_peer);
 CUDEV_CUDA_OP(can_run);
 
 /* context.c */
-CUDEV_CUDA_OP(open);
-CUDEV_CUDA_OP(close);
 CUDEV_CUDA_OP(enter);
 CUDEV_CUDA_OP(leave);
 CUDEV_CUDA_OP(sync);
@@ -114,11 +107,14 @@ CUDEV_CUDA_OP(answer);
 void cudev_cuda_drop_handles(cuda_context *context);
 CUDEV_CUDA_OP(find_interface);
 CUDEV_CUDA_OP(handle);
-CUDEV_CUDA_OP(assign);
 CUDEV_CUDA_OP(scale);
 CUDEV_CUDA_OP(axpy);
 CUDEV_CUDA_OP(plan_spmv);
 CUDEV_CUDA_OP(drop_plan);
 CUDEV_CUDA_OP(spmv);
+
+/* lifetime.c */
+CUDEV_CUDA_OP(open);
+CUDEV_CUDA_OP(close);
 
 #endif

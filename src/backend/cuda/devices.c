@@ -7,6 +7,11 @@
 #include "base/attributes.h"
 #include "config.h"
 
+int cudev_toolkit_version(void)
+{
+    return CUDEV_TOOLKIT_VERSION;
+}
+
 int cudev_cuda_driver_version(cudev_backend *backend)
 {
     (void)backend;

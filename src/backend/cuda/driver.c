@@ -60,15 +60,37 @@ static bool is_fault(CUresult result)
     }
 }
 
+/* These say that the driver or the GPU cannot do what was asked, or cannot run the kernels as they were
+ * built. */
+static bool is_unsupported(CUresult result)
+{
+    switch (result) {
+    case CUDA_ERROR_INVALID_IMAGE:
+    case CUDA_ERROR_NO_BINARY_FOR_GPU:
+    case CUDA_ERROR_PEER_ACCESS_UNSUPPORTED:
+    case CUDA_ERROR_INVALID_PTX:
+    case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
+    case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+    case CUDA_ERROR_JIT_COMPILATION_DISABLED:
+    case CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES:
+    case CUDA_ERROR_NOT_SUPPORTED:
+        return true;
+    default:
+        return false;
+    }
+}
+
 static _Atomic CUresult fault;
 
 cudev_status cudev_cuda_explain(CUresult result, const char *call, cudev_error *err)
 {
-    cudev_status status = CUDEV_UNSUPPORTED;
+    cudev_status status = CUDEV_DRIVER_ERROR;
     if (result == CUDA_ERROR_OUT_OF_MEMORY) {
         status = CUDEV_OUT_OF_MEMORY;
     } else if (result == CUDA_ERROR_DEVICE_UNAVAILABLE || result == CUDA_ERROR_INVALID_DEVICE) {
         status = CUDEV_NO_DEVICE;
+    } else if (is_unsupported(result)) {
+        status = CUDEV_UNSUPPORTED;
     } else if (is_fault(result)) {
         fault = result;
         status = CUDEV_DEVICE_FAULT;

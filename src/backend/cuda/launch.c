@@ -1,67 +1,26 @@
-/* Loads the kernels, shapes their grids, launches them and collects a reduction's answer. */
+/* Loads the kernels, launches them and collects a reduction's answer. */
 #include <string.h>
 
 #include "backend/cuda/cuda.h"
+#include "backend/cuda/grid.h"
 #include "base/attributes.h"
 #include "base/clock.h"
 
-enum { THREADS = CUDEV_BLOCK_THREADS, WARP = 32 };
-
-#define ROWS_NAME(reducer) [KERNEL_ROWS_##reducer] = "rows_" #reducer,
-#define COLUMNS_NAME(reducer) [KERNEL_COLUMNS_##reducer] = "columns_" #reducer,
-/* clang-format off */
-static const char *const kernel_names[KERNEL_COUNT] = {
-    CUDEV_AXIS_REDUCERS(ROWS_NAME)
-    CUDEV_WHOLE_REDUCERS(ROWS_NAME)
-    CUDEV_AXIS_REDUCERS(COLUMNS_NAME)
-    [KERNEL_FILL] = "each_fill",
-    [KERNEL_RANDOM] = "each_random",
-    [KERNEL_MULTIPLY] = "each_multiply",
-};
-/* clang-format on */
-
-#define SERVED_BY(reducer)                              \
-    {                                                   \
-        KERNEL_ROWS_##reducer, KERNEL_COLUMNS_##reducer \
-    }
-static const struct {
-    cuda_kernel rows, columns;
-} kernels_for[] = {
-    [CUDEV_SUM] = SERVED_BY(Sum),
-    [CUDEV_MEAN] = SERVED_BY(Sum),
-    [CUDEV_MIN] = SERVED_BY(Extreme),
-    [CUDEV_MAX] = SERVED_BY(Extreme),
-    [CUDEV_ARGMIN] = SERVED_BY(Extreme),
-    [CUDEV_ARGMAX] = SERVED_BY(Extreme),
-    [CUDEV_VAR] = SERVED_BY(Moments),
-    [CUDEV_STD] = SERVED_BY(Moments),
-    [CUDEV_NORM_1] = SERVED_BY(Sizes),
-    [CUDEV_NORM_2] = SERVED_BY(Squares),
-    [CUDEV_NORM_INF] = SERVED_BY(Sizes),
-    [CUDEV_COUNT_NONZERO] = SERVED_BY(Nonzero),
-    [CUDEV_DOT] = {.rows = KERNEL_ROWS_Dot},
-    [CUDEV_STATS] = {.rows = KERNEL_ROWS_Stats},
-};
-
 static cudev_status load_module(cuda_context *cuda, cudev_dtype dtype, cudev_error *err)
 {
-    CUresult result = cudev_cu.cuModuleLoadData(&cuda->modules[dtype], cudev_kernel_image(dtype));
+    CUresult result = cudev_cu.cuModuleLoadData(&cuda->images[dtype].module, cudev_kernel_image(dtype));
     if (result == CUDA_SUCCESS)
         return CUDEV_OK;
     int toolkit = cudev_toolkit_version(), driver = cudev_cuda_driver_version(NULL);
-    cuda->modules[dtype] = NULL;
+    cuda->images[dtype].module = NULL;
     cudev_cuda_explain(result, "cuModuleLoadData", err);
     return cudev_error_wrap(err, "a driver for CUDA %d.%d cannot load the kernels built with CUDA %d.%d",
                             MAJOR_MINOR(driver), MAJOR_MINOR(toolkit));
 }
 
-/* Columns are split only while the whole grid is resident, and a block then posts a letter for each thread at
- * most. Rows need less. */
 static size_t workspace_bytes(const cuda_context *cuda)
 {
-    _Static_assert(CUDEV_MOST_WAVES * CUDEV_PARTIAL_BYTES <= THREADS * CUDEV_AXIS_PARTIAL_BYTES,
-                   "rows need less");
-    return (size_t)cuda->resident_blocks * THREADS * 2 * CUDEV_AXIS_PARTIAL_BYTES;
+    return cudev_grid_partials_bytes(cuda->resident_blocks) + cudev_grid_tickets_bytes(cuda->resident_blocks);
 }
 
 cudev_status cudev_cuda_prepare_kernels(cuda_context *cuda, cudev_error *err)
@@ -78,51 +37,36 @@ cudev_status cudev_cuda_prepare_kernels(cuda_context *cuda, cudev_error *err)
 void cudev_cuda_drop_kernels(cuda_context *cuda)
 {
     for (int dtype = 0; dtype < CUDEV_DTYPE_COUNT; dtype++)
-        if (cuda->modules[dtype])
-            cudev_cu.cuModuleUnload(cuda->modules[dtype]);
+        if (cuda->images[dtype].module)
+            cudev_cu.cuModuleUnload(cuda->images[dtype].module);
     if (cuda->mailbox)
         cudev_cu.cuMemFreeHost(cuda->mailbox);
     if (cuda->workspace)
         cudev_cu.cuMemFree_v2(cuda->workspace);
 }
 
-typedef struct {
-    int64_t groups, splits;
-    int team_log2;
-} grid;
-
-static cudev_status launch(cuda_context *cuda, cudev_dtype dtype, cuda_kernel kernel, grid shape,
-                           void **arguments, cudev_error *err)
+/* `function` is where the type's image keeps the kernel of that name. */
+static cudev_status launch(cuda_context *cuda, cudev_dtype dtype, const char *name, CUfunction *function,
+                           cudev_grid grid, void **arguments, cudev_error *err)
 {
-    CUfunction *function = &cuda->kernels[dtype][kernel];
     if (!*function) {
-        if (!cuda->modules[dtype])
+        if (!cuda->images[dtype].module)
             CUDEV_TRY(load_module(cuda, dtype, err));
-        CUDEV_TRY(CU(cuModuleGetFunction, function, cuda->modules[dtype], kernel_names[kernel]));
+        CUDEV_TRY(CU(cuModuleGetFunction, function, cuda->images[dtype].module, name));
     }
-    return CU(cuLaunchKernel, *function, (unsigned)shape.groups, (unsigned)shape.splits, 1, THREADS, 1, 1, 0,
-              cuda->stream, arguments, NULL);
+    return CU(cuLaunchKernel, *function, (unsigned)grid.groups, (unsigned)grid.splits, 1, CUDEV_BLOCK_THREADS,
+              1, 1, 0, cuda->stream, arguments, NULL);
 }
 
-static int64_t divide_up(int64_t a, int64_t b)
+static cudev_status launch_each(cudev_context *context, cudev_dtype dtype, elementwise_kernel kernel,
+                                void *out, int64_t count, void *operand, cudev_error *err)
 {
-    return (a + b - 1) / b;
-}
-static int64_t clamp(int64_t value, int64_t low, int64_t high)
-{
-    return value <= low || high <= low ? low : value < high ? value : high;
-}
-static int log2_down(int64_t value)
-{
-    return 63 - __builtin_clzll((uint64_t)value);
-}
-
-static cudev_status launch_each(cudev_context *context, cudev_dtype dtype, cuda_kernel kernel, void *out,
-                                int64_t count, void *operand, cudev_error *err)
-{
+    static const char *const names[ELEMENTWISE_KERNELS] = {
+        [KERNEL_FILL] = "each_fill", [KERNEL_RANDOM] = "each_random", [KERNEL_MULTIPLY] = "each_multiply"};
     cuda_context *cuda = as_cuda(context);
-    grid shape = {.groups = clamp(divide_up(count, THREADS), 1, 8LL * cuda->resident_blocks), .splits = 1};
-    return launch(cuda, dtype, kernel, shape, (void *[]){&out, &count, operand}, err);
+    cudev_grid grid = cudev_grid_for_elements(count, cuda->resident_blocks);
+    return launch(cuda, dtype, names[kernel], &cuda->images[dtype].elementwise[kernel], grid,
+                  (void *[]){&out, &count, operand}, err);
 }
 
 cudev_status cudev_cuda_fill(cudev_context *context, cudev_dtype dtype, void *out, int64_t count,
@@ -143,56 +87,46 @@ cudev_status cudev_cuda_multiply(cudev_context *context, cudev_dtype dtype, void
     return launch_each(context, dtype, KERNEL_MULTIPLY, y, count, &x, err);
 }
 
-/* Many rows get up to a warp each. Too few to fill the GPU that way get a block each, or several. */
-static grid plan_rows(const cudev_reduction *work, int resident_blocks)
+/* At the start, and when the numbers come round again, no old tag may pass for a new one. */
+static cudev_status advance_sequence(cuda_context *cuda, cudev_error *err)
 {
-    int64_t run = CUDEV_ROW_RUN((int64_t)cudev_dtype_size(work->dtype));
-    if (work->rows * WARP * 2 > (int64_t)resident_blocks * THREADS) {
-        int team_log2 = log2_down(clamp(work->cols / run, 1, WARP));
-        return (grid){divide_up(work->rows, THREADS >> team_log2), 1, team_log2};
-    }
-    int64_t chunks = divide_up(work->cols, THREADS * run);
-    int64_t wave = clamp(resident_blocks / work->rows, 1, resident_blocks);
-    cuda_kernel kernel = kernels_for[work->op].rows;
-    bool merges_cheaply = kernel == KERNEL_ROWS_Sum || kernel == KERNEL_ROWS_Extreme;
-    int64_t waves = clamp(chunks / (wave * CUDEV_RUNS_PER_WAVE), 1, merges_cheaply ? CUDEV_MOST_WAVES : 1);
-    return (grid){work->rows, clamp(chunks, 1, waves * wave), log2_down(THREADS)};
-}
-
-/* A block is as tall as gives each thread a run, unless the matrix is too narrow to use the width left. */
-static grid plan_columns(const cudev_reduction *work, int resident_blocks)
-{
-    int64_t run = CUDEV_COLUMN_RUN((int64_t)cudev_dtype_size(work->dtype));
-    int width_log2 =
-        log2_down(THREADS) - log2_down(clamp(work->rows / run, 1, THREADS / CUDEV_NARROWEST_TILE));
-    while (width_log2 > 0 && work->cols <= 1 << (width_log2 - 1))
-        width_log2--;
-    int64_t tiles = divide_up(work->cols, 1 << width_log2);
-    return (grid){tiles, clamp(work->rows / ((THREADS >> width_log2) * run), 1, resident_blocks / tiles),
-                  width_log2};
-}
-
-cudev_status cudev_cuda_reduce(cudev_context *context, const cudev_reduction *work, cudev_error *err)
-{
-    cuda_context *cuda = as_cuda(context);
-    bool by_column = work->axis == CUDEV_EACH_COLUMN;
-    grid shape = (by_column ? plan_columns : plan_rows)(work, cuda->resident_blocks);
-    /* At the start, and when the numbers come round again, no old letter may pass for a new one. */
     if (cuda->sequence % UINT32_MAX == 0) {
         CUDEV_TRY(CU(cuMemsetD8Async, cuda->workspace, 0, workspace_bytes(cuda), cuda->stream));
         memset(cuda->mailbox, 0, CUDEV_MAILBOX_WORDS * sizeof *cuda->mailbox);
         cuda->sequence = 0;
     }
-    cudev_launch arguments = {*work, (void *)(uintptr_t)cuda->workspace, ++cuda->sequence, shape.team_log2};
-    if (work->axis == CUDEV_WHOLE) {
-        cuda->answer_bytes = work->op == CUDEV_STATS ? sizeof(cudev_stats) : sizeof(cudev_scalar);
-        arguments.work.out = cuda->mailbox;
-    }
-    return launch(cuda, work->dtype, by_column ? kernels_for[work->op].columns : kernels_for[work->op].rows,
-                  shape, (void *[]){&arguments}, err);
+    cuda->sequence++;
+    return CUDEV_OK;
 }
 
-static bool take_mail(cuda_context *cuda, cudev_answer *out)
+cudev_status cudev_cuda_reduce(cudev_context *context, const cudev_reduction *work, cudev_error *err)
+{
+    cuda_context *cuda = as_cuda(context);
+    CUDEV_TRY(advance_sequence(cuda, err));
+    cudev_grid grid = cudev_grid_for_reduction(work, cuda->resident_blocks);
+    CUdeviceptr tickets = cuda->workspace + cudev_grid_partials_bytes(cuda->resident_blocks);
+    cudev_launch parameters = {.work = *work,
+                               .partials = (void *)(uintptr_t)cuda->workspace,
+                               .sequence = cuda->sequence,
+                               .team_log2 = grid.team_log2,
+                               .tickets = (unsigned *)(uintptr_t)tickets};
+    if (work->axis == CUDEV_WHOLE) {
+        bool gives_stats = cudev_ops[work->op].result == CUDEV_RESULT_STATS;
+        cuda->answer_bytes = gives_stats ? sizeof(cudev_stats) : sizeof(cudev_scalar);
+        parameters.work.out = cuda->mailbox;
+    }
+
+    cuda_image *image = &cuda->images[work->dtype];
+    cudev_reducer reducer = cudev_ops[work->op].reducer;
+    const cudev_reducer_info *info = &cudev_reducers[reducer];
+    void *arguments[] = {&parameters};
+    if (work->axis == CUDEV_EACH_COLUMN)
+        return launch(cuda, work->dtype, info->columns_kernel, &image->columns[reducer], grid, arguments,
+                      err);
+    return launch(cuda, work->dtype, info->rows_kernel, &image->rows[reducer], grid, arguments, err);
+}
+
+static bool try_read_answer(cuda_context *cuda, cudev_answer *out)
 {
     uint32_t halves[CUDEV_MAILBOX_WORDS];
     size_t words = cuda->answer_bytes / sizeof *halves;
@@ -211,10 +145,11 @@ cudev_status cudev_cuda_answer(cudev_context *context, cudev_answer *out, cudev_
     cuda_context *cuda = as_cuda(context);
     double until = cudev_now(CLOCK_MONOTONIC) + CUDEV_SPIN_SECONDS;
     for (unsigned polls = 1; polls % 4096 || cudev_now(CLOCK_MONOTONIC) < until; polls++)
-        if (take_mail(cuda, out))
+        if (try_read_answer(cuda, out))
             return CUDEV_OK;
     /* A kernel that faults never writes; only the stream can say so. */
     CUDEV_TRY(cudev_cuda_sync(context, err));
-    return take_mail(cuda, out) ? CUDEV_OK
-                                : cudev_error_set(err, CUDEV_DEVICE_FAULT, "the kernel left no answer");
+    if (!try_read_answer(cuda, out))
+        return cudev_error_set(err, CUDEV_DEVICE_FAULT, "the kernel left no answer");
+    return CUDEV_OK;
 }

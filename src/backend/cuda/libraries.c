@@ -1,4 +1,5 @@
-/* cuBLAS and cuSPARSE: loaded on first use, with one handle of each per context. */
+/* cuBLAS and cuSPARSE: loaded on first use, with one handle of each per context. Also what
+ * cudev.interface says of each library. */
 #include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -17,7 +18,7 @@ static struct {
 
 typedef struct {
     const char *title, *file;
-    unsigned out_of_memory;
+    unsigned out_of_memory, wrong_architecture, not_supported; /* its statuses */
     void (*load)(void);
     pthread_once_t once;
     void *handle; /* NULL unless it loaded with every call */
@@ -26,10 +27,20 @@ typedef struct {
 static void load_cublas(void);
 static void load_cusparse(void);
 
-static math_library blas = {"cuBLAS",    CUDEV_CUBLAS_FILE, CUBLAS_STATUS_ALLOC_FAILED,
-                            load_cublas, PTHREAD_ONCE_INIT, NULL};
-static math_library sparse = {"cuSPARSE",    "libcusparse.so.12", CUSPARSE_STATUS_ALLOC_FAILED,
-                              load_cusparse, PTHREAD_ONCE_INIT,   NULL};
+static math_library blas = {.title = "cuBLAS",
+                            .file = CUDEV_CUBLAS_FILE,
+                            .out_of_memory = CUBLAS_STATUS_ALLOC_FAILED,
+                            .wrong_architecture = CUBLAS_STATUS_ARCH_MISMATCH,
+                            .not_supported = CUBLAS_STATUS_NOT_SUPPORTED,
+                            .load = load_cublas,
+                            .once = PTHREAD_ONCE_INIT};
+static math_library sparse = {.title = "cuSPARSE",
+                              .file = "libcusparse.so.12",
+                              .out_of_memory = CUSPARSE_STATUS_ALLOC_FAILED,
+                              .wrong_architecture = CUSPARSE_STATUS_ARCH_MISMATCH,
+                              .not_supported = CUSPARSE_STATUS_NOT_SUPPORTED,
+                              .load = load_cusparse,
+                              .once = PTHREAD_ONCE_INIT};
 
 /* The host's copy or the system's comes first; the toolkit's folder is often not on the loader's path. */
 static void *open_file(const char *file)
@@ -77,8 +88,12 @@ static cudev_status check(cuda_context *cuda, const math_library *library, unsig
     if (!result)
         return CUDEV_OK;
     CUDEV_TRY(cudev_cuda_sync(&cuda->base, err));
-    return cudev_error_set(err, result == library->out_of_memory ? CUDEV_OUT_OF_MEMORY : CUDEV_UNSUPPORTED,
-                           "%s failed with status %u", call, result);
+    cudev_status status = CUDEV_DRIVER_ERROR;
+    if (result == library->out_of_memory)
+        status = CUDEV_OUT_OF_MEMORY;
+    else if (result == library->wrong_architecture || result == library->not_supported)
+        status = CUDEV_UNSUPPORTED;
+    return cudev_error_set(err, status, "%s failed with status %u", call, result);
 }
 
 #define BLAS(call, ...) check(cuda, &blas, calls.call(__VA_ARGS__), #call, err)
@@ -117,12 +132,15 @@ static cudev_status need_cusparse(cuda_context *cuda, cudev_error *err)
 cudev_status cudev_cuda_handle(cudev_context *context, cudev_handle which, void **out, cudev_error *err)
 {
     cuda_context *cuda = as_cuda(context);
-    if (which != CUDEV_STREAM)
-        CUDEV_TRY((which == CUDEV_CUBLAS ? need_cublas : need_cusparse)(cuda, err));
-    *out =
-        (void *[]){
-            [CUDEV_STREAM] = cuda->stream, [CUDEV_CUBLAS] = cuda->cublas, [CUDEV_CUSPARSE] = cuda->cusparse}
-            [which];
+    if (which == CUDEV_CUBLAS) {
+        CUDEV_TRY(need_cublas(cuda, err));
+        *out = cuda->cublas;
+    } else if (which == CUDEV_CUSPARSE) {
+        CUDEV_TRY(need_cusparse(cuda, err));
+        *out = cuda->cusparse;
+    } else {
+        *out = cuda->stream;
+    }
     return CUDEV_OK;
 }
 
@@ -134,6 +152,34 @@ void cudev_cuda_drop_handles(cuda_context *cuda)
         calls.cusparseDestroy(cuda->cusparse);
 }
 
+/* cudev does not use the CUDA runtime. A host that does gets the copy that it has loaded, of whichever CUDA.
+ */
+static void *open_runtime(void)
+{
+    static const char *const files[] = {CUDEV_CUDART_FILE, "libcudart.so.13", "libcudart.so.12",
+                                        "libcudart.so.11.0"};
+    for (size_t i = 0; i < sizeof files / sizeof *files; i++) {
+        void *library = dlopen(files[i], RTLD_NOW | RTLD_NOLOAD);
+        if (library)
+            return library;
+    }
+    return open_file(CUDEV_CUDART_FILE);
+}
+
+static bool find_runtime(int driver, cudev_interface *out)
+{
+    unsigned (*get_version)(int *);
+    int version;
+    out->handle = open_runtime();
+    if (!out->handle)
+        return false;
+    *(void **)&get_version = dlsym(out->handle, "cudaRuntimeGetVersion");
+    if (!get_version || get_version(&version) != 0)
+        return false;
+    snprintf(out->version, sizeof out->version, "%d.%d", MAJOR_MINOR(version));
+    return version / 1000 <= driver / 1000;
+}
+
 bool cudev_cuda_find_interface(cudev_backend *backend, const char *name, cudev_interface *out)
 {
     cudev_error ignored;
@@ -142,8 +188,10 @@ bool cudev_cuda_find_interface(cudev_backend *backend, const char *name, cudev_i
         return cudev_nvml_interface(out);
     if (cudev_cuda_start(backend, CUDEV_PATIENT_SECONDS, &count, &ignored) != CUDEV_OK)
         return false;
+    int driver = cudev_cuda_driver_version(backend);
+    if (!strcmp(name, "cudart"))
+        return find_runtime(driver, out);
     if (!strcmp(name, "cuda")) {
-        int driver = cudev_cuda_driver_version(backend);
         snprintf(out->version, sizeof out->version, "%d.%d", MAJOR_MINOR(driver));
         return cudev_cuda_load(&out->handle, &ignored) == CUDEV_OK;
     }
@@ -155,15 +203,6 @@ bool cudev_cuda_find_interface(cudev_backend *backend, const char *name, cudev_i
     out->handle = library->handle;
     snprintf(out->version, sizeof out->version, "%d.%d.%d", version[0], version[1], version[2]);
     return true;
-}
-
-cudev_status cudev_cuda_assign(cudev_context *context, cudev_dtype dtype, void *y, const void *x,
-                               int64_t count, cudev_error *err)
-{
-    cuda_context *cuda = as_cuda(context);
-    CUDEV_TRY(need_cublas(cuda, err));
-    return dtype == CUDEV_F32 ? BLAS(cublasScopy_v2_64, cuda->cublas, count, x, 1, y, 1)
-                              : BLAS(cublasDcopy_v2_64, cuda->cublas, count, x, 1, y, 1);
 }
 
 cudev_status cudev_cuda_scale(cudev_context *context, cudev_dtype dtype, void *y, double alpha, int64_t count,

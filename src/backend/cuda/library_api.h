@@ -13,6 +13,10 @@
     X(CUDA_R_32F, 0)                       \
     X(CUDA_R_64F, 1)                       \
     X(CUBLAS_STATUS_ALLOC_FAILED, 3)       \
+    X(CUBLAS_STATUS_ARCH_MISMATCH, 8)      \
+    X(CUBLAS_STATUS_NOT_SUPPORTED, 15)     \
+    X(CUSPARSE_STATUS_ARCH_MISMATCH, 4)    \
+    X(CUSPARSE_STATUS_NOT_SUPPORTED, 10)   \
     X(CUSPARSE_STATUS_ALLOC_FAILED, 2)     \
     X(CUSPARSE_INDEX_32I, 2)               \
     X(CUSPARSE_INDEX_BASE_ZERO, 0)         \
@@ -32,8 +36,6 @@ typedef struct cusparseDnVecDescr *cusparseDnVecDescr_t;
     X(cublasCreate_v2, (cublasHandle_t *))                                                                   \
     X(cublasDestroy_v2, (cublasHandle_t))                                                                    \
     X(cublasSetStream_v2, (cublasHandle_t, CUstream))                                                        \
-    X(cublasScopy_v2_64, (cublasHandle_t, int64_t, const float *, int64_t, float *, int64_t))                \
-    X(cublasDcopy_v2_64, (cublasHandle_t, int64_t, const double *, int64_t, double *, int64_t))              \
     X(cublasSscal_v2_64, (cublasHandle_t, int64_t, const float *, float *, int64_t))                         \
     X(cublasDscal_v2_64, (cublasHandle_t, int64_t, const double *, double *, int64_t))                       \
     X(cublasSaxpy_v2_64, (cublasHandle_t, int64_t, const float *, const float *, int64_t, float *, int64_t)) \

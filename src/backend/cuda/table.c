@@ -1,5 +1,4 @@
 #include "backend/cuda/cuda.h"
-#include "config.h"
 
 /* The backend lasts as long as the process. */
 static void cudev_cuda_release(cudev_backend *backend)
@@ -38,7 +37,6 @@ static const cudev_backend_ops ops = {
     OP(random),
     OP(reduce),
     OP(answer),
-    OP(assign),
     OP(multiply),
     OP(scale),
     OP(axpy),
@@ -51,9 +49,4 @@ cudev_backend *cudev_cuda_backend(void)
 {
     static cudev_backend backend = {&ops};
     return &backend;
-}
-
-int cudev_toolkit_version(void)
-{
-    return CUDEV_TOOLKIT_VERSION;
 }

@@ -1,12 +1,9 @@
-/* Every kernel and library routine as a plain loop over host memory. They are what the replay backend
- * computes with, and what the GPU's answers are compared with. */
+/* Every elementwise kernel and library routine as a plain loop over host memory. They are what the replay
+ * backend computes with, and what the GPU's answers are compared with. */
 #ifndef CUDEV_BACKEND_REPLAY_REFERENCE_H
 #define CUDEV_BACKEND_REPLAY_REFERENCE_H
 
 #include "backend/backend.h"
-
-/* Fills `answer` for CUDEV_WHOLE, and work->out otherwise. */
-void cudev_reference_reduce(const cudev_reduction *work, cudev_answer *answer);
 
 void cudev_reference_fill(cudev_dtype dtype, void *out, int64_t count, uint64_t bits);
 void cudev_reference_random(cudev_dtype dtype, void *out, int64_t count, uint64_t seed);

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "backend/replay/reference.h"
+#include "backend/replay/twins.h"
 #include "base/arch.h"
 
 typedef struct {
@@ -16,7 +17,7 @@ typedef struct {
     pthread_mutex_t lock; /* over `allocations` and each device's memory_free */
     void *allocations;    /* a tsearch tree of `allocation` */
     int count;
-    bool *peers;
+    int *peers;
     cudev_replay_device devices[];
 } machine;
 
@@ -94,9 +95,16 @@ static bool replay_attribute(cudev_backend *backend, int ordinal, int number, in
     return device->known[number];
 }
 
+static int by_ordinal(const void *left, const void *right)
+{
+    return *(const int *)left - *(const int *)right;
+}
+
 static bool replay_can_access_peer(cudev_backend *backend, int ordinal, int peer)
 {
-    return as_machine(backend)->peers[ordinal * as_machine(backend)->count + peer];
+    const machine *m = as_machine(backend);
+    const cudev_replay_device *device = &m->devices[ordinal];
+    return bsearch(&peer, m->peers + device->first_peer, device->peer_count, sizeof peer, by_ordinal) != NULL;
 }
 
 static cudev_status replay_can_run(cudev_backend *backend, int ordinal, cudev_error *err)
@@ -267,7 +275,7 @@ static cudev_status replay_random(cudev_context *context, cudev_dtype dtype, voi
 
 static cudev_status replay_reduce(cudev_context *context, const cudev_reduction *work, cudev_error *err)
 {
-    cudev_reference_reduce(work, &as_replay(context)->answer);
+    cudev_twin_reduce(work, &as_replay(context)->answer);
     return succeed(context, err);
 }
 
@@ -275,12 +283,6 @@ static cudev_status replay_answer(cudev_context *context, cudev_answer *out, cud
 {
     *out = as_replay(context)->answer;
     return succeed(context, err);
-}
-
-static cudev_status replay_assign(cudev_context *context, cudev_dtype dtype, void *y, const void *x,
-                                  int64_t count, cudev_error *err)
-{
-    return replay_copy(context, y, x, (size_t)count * cudev_dtype_size(dtype), NULL, err);
 }
 
 static cudev_status replay_multiply(cudev_context *context, cudev_dtype dtype, void *y, const void *x,
@@ -354,7 +356,6 @@ static const cudev_backend_ops ops = {
     OP(random),
     OP(reduce),
     OP(answer),
-    OP(assign),
     OP(multiply),
     OP(scale),
     OP(axpy),
@@ -378,10 +379,10 @@ static void add_architecture(cudev_replay_device *device)
     }
 }
 
-cudev_status cudev_replay_new(const cudev_replay_device *devices, const bool *peers, int count,
-                              cudev_backend **out, cudev_error *err)
+cudev_status cudev_replay_new(const cudev_replay_device *devices, int count, const int *peers,
+                              size_t peer_count, cudev_backend **out, cudev_error *err)
 {
-    size_t device_bytes = (size_t)count * sizeof *devices, peer_bytes = (size_t)count * (size_t)count;
+    size_t device_bytes = (size_t)count * sizeof *devices, peer_bytes = peer_count * sizeof *peers;
     machine *m = calloc(1, sizeof *m + device_bytes + peer_bytes);
     if (!m)
         return cudev_error_no_host_memory(err);

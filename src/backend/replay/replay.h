@@ -11,10 +11,11 @@ typedef struct {
     int64_t memory_free, memory_total; /* or CUDEV_UNKNOWN_BYTES */
     int attributes[CUDEV_ATTR_LIMIT];
     bool known[CUDEV_ATTR_LIMIT];
+    size_t first_peer, peer_count; /* where `peers` lists the ordinals that it can reach, in rising order */
 } cudev_replay_device;
 
-/* Copies its arguments. peers[a * count + b] says whether device a can reach device b. */
-cudev_status cudev_replay_new(const cudev_replay_device *devices, const bool *peers, int count,
-                              cudev_backend **out, cudev_error *err);
+/* Copies its arguments. `peers` holds the lists of all the devices, one after another. */
+cudev_status cudev_replay_new(const cudev_replay_device *devices, int count, const int *peers,
+                              size_t peer_count, cudev_backend **out, cudev_error *err);
 
 #endif

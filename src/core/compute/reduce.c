@@ -2,8 +2,7 @@
 
 static cudev_status check_length(cudev_op op, int64_t length, const char *what, cudev_error *err)
 {
-    bool needs_element = op == CUDEV_MIN || op == CUDEV_MAX || op == CUDEV_ARGMIN || op == CUDEV_ARGMAX;
-    if (needs_element && length == 0)
+    if ((cudev_ops[op].flags & CUDEV_NEEDS_ELEMENT) && length == 0)
         return cudev_error_set(err, CUDEV_BAD_INPUT, "an empty %s has no minimum or maximum", what);
     return CUDEV_OK;
 }

@@ -4,7 +4,7 @@
 
 #include "core/memory/array.h"
 
-/* `y` is for CUDEV_DOT, `ddof` for CUDEV_VAR and CUDEV_STD. Waits for the answer. */
+/* `y` and `ddof` are for the reductions that take them. Waits for the answer. */
 cudev_status cudev_reduce(cudev_op op, const cudev_array *x, const cudev_array *y, double ddof,
                           cudev_answer *out, cudev_error *err);
 

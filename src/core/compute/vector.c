@@ -1,10 +1,5 @@
 #include "core/compute/vector.h"
 
-static bool has_blas(cudev_dtype dtype)
-{
-    return dtype == CUDEV_F32 || dtype == CUDEV_F64;
-}
-
 /* Elements are updated in no particular order, so x may be y itself but not a shifted view of it. */
 static cudev_status begin(const cudev_array *y, const cudev_array *x, cudev_error *err)
 {
@@ -17,7 +12,7 @@ static cudev_status begin(const cudev_array *y, const cudev_array *x, cudev_erro
 
 static cudev_status begin_arithmetic(const cudev_array *y, const cudev_array *x, cudev_error *err)
 {
-    if (!has_blas(y->dtype))
+    if (y->dtype != CUDEV_F32 && y->dtype != CUDEV_F64)
         return cudev_error_set(err, CUDEV_UNSUPPORTED, "arithmetic needs f32 or f64, not %s",
                                cudev_dtype_names[y->dtype]);
     return begin(y, x, err);
@@ -29,10 +24,7 @@ cudev_status cudev_vector_copy(const cudev_array *y, const cudev_array *x, cudev
     cudev_status status = CUDEV_OK;
     CUDEV_TRY(begin(y, x, err));
     if (y->count > 0 && x->data != y->data)
-        status =
-            has_blas(y->dtype)
-                ? manager->ops->assign(manager->context, y->dtype, y->data, x->data, y->count, err)
-                : manager->ops->copy(manager->context, y->data, x->data, cudev_array_bytes(y), NULL, err);
+        status = manager->ops->copy(manager->context, y->data, x->data, cudev_array_bytes(y), NULL, err);
     return cudev_array_end(y, x, status, err);
 }
 

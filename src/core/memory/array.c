@@ -15,7 +15,7 @@ bool cudev_shape_count(const cudev_shape *shape, cudev_dtype dtype, int64_t *cou
             (shape->dims[i] > 0 && __builtin_mul_overflow(bytes, shape->dims[i], &bytes)))
             return false;
     }
-    *count = empty ? 0 : bytes >> __builtin_ctzll(cudev_dtype_size(dtype));
+    *count = empty ? 0 : bytes / (int64_t)cudev_dtype_size(dtype);
     return true;
 }
 

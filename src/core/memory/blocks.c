@@ -2,68 +2,60 @@
 
 #include <stdlib.h>
 
-enum { BINS = 64 };
-
-static int bin_of(size_t bytes)
+static bool is_whole_segment(const cudev_block *block)
 {
-    return BINS - 1 - __builtin_clzll(bytes);
+    return block->fit.bytes == block->fit.segment_bytes;
 }
 
 static void cache(cudev_blocks *blocks, cudev_block *block)
 {
     block->cached = true;
-    blocks->cached += block->bytes;
-    LIST_INSERT_HEAD(&blocks->bins[bin_of(block->bytes)], block, bin);
+    blocks->cached += block->fit.bytes;
+    cudev_fit_insert(&blocks->tree, &block->fit);
+    if (is_whole_segment(block))
+        LIST_INSERT_HEAD(&blocks->idle, block, idle_link);
 }
 
 static void uncache(cudev_blocks *blocks, cudev_block *block)
 {
     block->cached = false;
-    blocks->cached -= block->bytes;
-    LIST_REMOVE(block, bin);
+    blocks->cached -= block->fit.bytes;
+    cudev_fit_remove(&blocks->tree, &block->fit);
+    if (is_whole_segment(block))
+        LIST_REMOVE(block, idle_link);
 }
 
 cudev_block *cudev_blocks_find(const cudev_blocks *blocks, size_t bytes, size_t largest_segment)
 {
-    cudev_block *best = NULL;
-    for (int bin = bin_of(bytes); bin < BINS && !best; bin++) {
-        for (cudev_block *block = LIST_FIRST(&blocks->bins[bin]); block; block = LIST_NEXT(block, bin)) {
-            if (block->bytes < bytes || block->segment_bytes > largest_segment)
-                continue;
-            if (!best || block->bytes < best->bytes)
-                best = block;
-            if (best->bytes == bytes)
-                break;
-        }
-    }
-    return best;
+    _Static_assert(offsetof(cudev_block, fit) == 0, "a block starts with its node");
+    return (cudev_block *)cudev_fit_find(&blocks->tree, bytes, largest_segment);
 }
 
 void cudev_blocks_take(cudev_blocks *blocks, cudev_block *block, size_t bytes)
 {
     uncache(blocks, block);
     /* With no host memory for the rest's record, the block is just larger than asked. */
-    cudev_block *rest = block->bytes > bytes ? malloc(sizeof *rest) : NULL;
+    cudev_block *rest = block->fit.bytes > bytes ? malloc(sizeof *rest) : NULL;
     if (rest) {
         *rest = (cudev_block){.start = block->start + bytes,
-                              .bytes = block->bytes - bytes,
-                              .segment_bytes = block->segment_bytes,
+                              .fit.bytes = block->fit.bytes - bytes,
+                              .fit.segment_bytes = block->fit.segment_bytes,
                               .before = block,
                               .after = block->after};
         if (rest->after)
             rest->after->before = rest;
         block->after = rest;
-        block->bytes = bytes;
+        block->fit.bytes = bytes;
         cache(blocks, rest);
     }
-    blocks->live += block->bytes;
+    blocks->live += block->fit.bytes;
 }
 
 cudev_block *cudev_blocks_adopt(cudev_blocks *blocks, void *segment, size_t bytes)
 {
     cudev_block *block = malloc(sizeof *block);
     if (block) {
-        *block = (cudev_block){.start = segment, .bytes = bytes, .segment_bytes = bytes};
+        *block = (cudev_block){.start = segment, .fit.bytes = bytes, .fit.segment_bytes = bytes};
         blocks->live += bytes;
     }
     return block;
@@ -72,7 +64,7 @@ cudev_block *cudev_blocks_adopt(cudev_blocks *blocks, void *segment, size_t byte
 static void absorb_next(cudev_block *block)
 {
     cudev_block *next = block->after;
-    block->bytes += next->bytes;
+    block->fit.bytes += next->fit.bytes;
     block->after = next->after;
     if (block->after)
         block->after->before = block;
@@ -81,7 +73,7 @@ static void absorb_next(cudev_block *block)
 
 void cudev_blocks_put_back(cudev_blocks *blocks, cudev_block *block)
 {
-    blocks->live -= block->bytes;
+    blocks->live -= block->fit.bytes;
     if (block->after && block->after->cached) {
         uncache(blocks, block->after);
         absorb_next(block);
@@ -97,15 +89,11 @@ void cudev_blocks_put_back(cudev_blocks *blocks, cudev_block *block)
 size_t cudev_blocks_purge(cudev_blocks *blocks, void (*release)(void *owner, void *segment), void *owner)
 {
     size_t before = blocks->cached;
-    for (int bin = 0; bin < BINS; bin++) {
-        for (cudev_block *block = LIST_FIRST(&blocks->bins[bin]), *next; block; block = next) {
-            next = LIST_NEXT(block, bin);
-            if (block->bytes == block->segment_bytes) {
-                uncache(blocks, block);
-                release(owner, block->start);
-                free(block);
-            }
-        }
+    for (cudev_block *block = LIST_FIRST(&blocks->idle), *next; block; block = next) {
+        next = LIST_NEXT(block, idle_link);
+        uncache(blocks, block);
+        release(owner, block->start);
+        free(block);
     }
     return before - blocks->cached;
 }

@@ -7,19 +7,22 @@
 #include <stddef.h>
 #include <sys/queue.h>
 
+#include "core/memory/fit_tree.h"
+
 enum { CUDEV_BLOCK_ALIGNMENT = 256 };
 
 typedef struct cudev_block {
+    cudev_fit_node fit; /* has its size and its segment's */
     char *start;
-    size_t bytes, segment_bytes;
     bool cached;
     struct cudev_block *before, *after; /* within the segment */
-    LIST_ENTRY(cudev_block) bin;
+    LIST_ENTRY(cudev_block) idle_link;
 } cudev_block;
 
 /* All zeros is an empty cache. */
 typedef struct {
-    LIST_HEAD(, cudev_block) bins[64]; /* cached blocks, by the logarithm of their size */
+    cudev_fit_tree tree;           /* every cached block */
+    LIST_HEAD(, cudev_block) idle; /* those that are a whole segment */
     size_t live, cached;
 } cudev_blocks;
 

@@ -95,9 +95,11 @@ cudev_status cudev_dlpack_export(const cudev_array *array, const cudev_shape *sh
     }
 
     cudev_storage *storage = array->storage;
-    int type = storage->manager->ops->on_host  ? kDLCPU
-               : storage->kind == CUDEV_PINNED ? kDLCUDAHost
-                                               : kDLCUDA;
+    int type = kDLCUDA;
+    if (storage->manager->ops->on_host)
+        type = kDLCPU;
+    else if (storage->kind == CUDEV_PINNED)
+        type = kDLCUDAHost;
     export->managed = (DLManagedTensorVersioned){
         .version = {1, 0},
         .manager_ctx = storage,

@@ -10,50 +10,55 @@ static size_t rounded(size_t bytes)
     return bytes ? (bytes + unit - 1) / unit * unit : unit;
 }
 
-static cudev_block *find_cached(const cudev_manager *manager, size_t bytes, cudev_lifetime lifetime)
+static cudev_block *find_cached(const cudev_heap *heap, size_t bytes, cudev_lifetime lifetime)
 {
-    size_t largest = lifetime == CUDEV_SCRATCH || bytes > SIZE_MAX / 4 ? SIZE_MAX : 2 * bytes + SMALL_SEGMENT;
-    return cudev_blocks_find(&manager->blocks, bytes, largest);
+    size_t largest = SIZE_MAX;
+    if (lifetime == CUDEV_LASTING && bytes <= SIZE_MAX / 4)
+        largest = 2 * bytes + SMALL_SEGMENT;
+    return cudev_blocks_find(&heap->blocks, bytes, largest);
 }
 
-static size_t held(const cudev_manager *manager)
+static size_t held(const cudev_heap *heap)
 {
-    return manager->blocks.live + manager->blocks.cached;
+    return heap->blocks.live + heap->blocks.cached;
 }
 
-static void release_segment(void *manager, void *segment)
+static void release_segment(void *owner, void *segment)
 {
-    ((cudev_manager *)manager)->ops->free(((cudev_manager *)manager)->context, segment, false);
+    cudev_context *context = owner;
+    context->ops->free(context, segment, false);
 }
 
-size_t cudev_heap_purge(cudev_manager *manager)
+size_t cudev_heap_purge(cudev_heap *heap)
 {
+    cudev_context *context = heap->context;
     cudev_error ignored;
     /* After a fault the context cannot be entered; the calls then fail, and only the records are freed. */
-    bool entered = cudev_manager_enter(manager, &ignored) == CUDEV_OK;
-    size_t bytes = cudev_blocks_purge(&manager->blocks, release_segment, manager);
-    manager->ops->trim(manager->context);
+    bool entered = context->ops->enter(context, &ignored) == CUDEV_OK;
+    size_t bytes = cudev_blocks_purge(&heap->blocks, release_segment, context);
+    context->ops->trim(context);
     if (entered)
-        cudev_manager_leave(manager);
+        context->ops->leave(context);
     return bytes;
 }
 
-static cudev_status ask_driver(cudev_manager *manager, size_t bytes, cudev_block **out, cudev_error *err)
+static cudev_status ask_driver(cudev_heap *heap, size_t bytes, cudev_block **out, cudev_error *err)
 {
-    if (held(manager) + bytes > manager->limit)
+    if (held(heap) + bytes > heap->limit)
         return cudev_error_set(err, CUDEV_OUT_OF_MEMORY, "over the manager's limit");
+    cudev_context *context = heap->context;
     void *segment;
-    CUDEV_TRY(cudev_manager_enter(manager, err));
-    cudev_status status = manager->ops->alloc(manager->context, bytes, false, &segment, err);
+    CUDEV_TRY(context->ops->enter(context, err));
+    cudev_status status = context->ops->alloc(context, bytes, false, &segment, err);
     if (status == CUDEV_OK) {
-        manager->driver_allocations++;
-        *out = cudev_blocks_adopt(&manager->blocks, segment, bytes);
+        heap->driver_allocations++;
+        *out = cudev_blocks_adopt(&heap->blocks, segment, bytes);
         if (!*out) {
-            release_segment(manager, segment);
+            release_segment(context, segment);
             status = cudev_error_no_host_memory(err);
         }
     }
-    cudev_manager_leave(manager);
+    context->ops->leave(context);
     return status;
 }
 
@@ -71,91 +76,70 @@ static size_text readable(size_t bytes)
     return out;
 }
 
-static cudev_status explain(cudev_manager *manager, size_t bytes, cudev_error *err)
+static cudev_status explain(cudev_heap *heap, size_t bytes, cudev_error *err)
 {
     int64_t free_bytes, total_bytes;
-    manager->ops->memory(manager->backend, manager->ordinal, &free_bytes, &total_bytes);
-    bool limited = manager->limit != CUDEV_NO_LIMIT;
+    heap->backend->ops->memory(heap->backend, heap->ordinal, &free_bytes, &total_bytes);
+    bool limited = heap->limit != CUDEV_NO_LIMIT;
     return cudev_error_wrap(err, "cannot allocate %s on GPU %d (%s held%s%s, %s free)", readable(bytes).text,
-                            manager->ordinal, readable(held(manager)).text, limited ? " of a limit of " : "",
-                            limited ? readable(manager->limit).text : "",
+                            heap->ordinal, readable(held(heap)).text, limited ? " of a limit of " : "",
+                            limited ? readable(heap->limit).text : "",
                             free_bytes < 0 ? "an unknown amount" : readable((size_t)free_bytes).text);
 }
 
-static cudev_status grow(cudev_manager *manager, size_t bytes, cudev_block **out, cudev_error *err)
+static cudev_status grow(cudev_heap *heap, size_t bytes, cudev_block **out, cudev_error *err)
 {
     /* Requests that keep growing leave segments behind that nothing will fit in. */
-    if (manager->blocks.cached > 2 * manager->peak)
-        cudev_heap_purge(manager);
-    cudev_status status = ask_driver(manager, bytes, out, err);
-    if (status == CUDEV_OUT_OF_MEMORY && cudev_heap_purge(manager) > 0)
-        status = ask_driver(manager, bytes, out, err);
+    if (heap->blocks.cached > 2 * heap->peak)
+        cudev_heap_purge(heap);
+    cudev_status status = ask_driver(heap, bytes, out, err);
+    if (status == CUDEV_OUT_OF_MEMORY && cudev_heap_purge(heap) > 0)
+        status = ask_driver(heap, bytes, out, err);
     return status;
 }
 
-cudev_status cudev_heap_take(cudev_manager *manager, size_t asked, cudev_lifetime lifetime, cudev_block **out,
+cudev_status cudev_heap_take(cudev_heap *heap, size_t asked, cudev_lifetime lifetime, cudev_block **out,
                              cudev_error *err)
 {
     size_t bytes = rounded(asked);
-    *out = find_cached(manager, bytes, lifetime);
-    size_t growth = manager->blocks.live - manager->live_after_collection;
-    if (!*out && growth >= COLLECTION_STEP && growth >= manager->live_after_collection / 2)
+    *out = find_cached(heap, bytes, lifetime);
+    size_t growth = heap->blocks.live - heap->live_after_collection;
+    if (!*out && growth >= COLLECTION_STEP && growth >= heap->live_after_collection / 2)
         return cudev_error_set(err, CUDEV_OUT_OF_MEMORY, "a garbage collection is due");
-    if (!*out && grow(manager, bytes, out, err) == CUDEV_OUT_OF_MEMORY)
-        *out = find_cached(manager, bytes, CUDEV_SCRATCH); /* better an awkward fit than none */
+    if (!*out && grow(heap, bytes, out, err) == CUDEV_OUT_OF_MEMORY)
+        *out = find_cached(heap, bytes, CUDEV_SCRATCH); /* better an awkward fit than none */
     if (*out && (*out)->cached) {
-        if (manager->blocks.live + bytes <= manager->limit) {
-            cudev_blocks_take(&manager->blocks, *out, bytes);
+        if (heap->blocks.live + bytes <= heap->limit) {
+            cudev_blocks_take(&heap->blocks, *out, bytes);
         } else {
             *out = NULL;
             cudev_error_set(err, CUDEV_OUT_OF_MEMORY, "over the manager's limit");
         }
     }
     if (!*out)
-        return explain(manager, asked, err);
-    if (manager->peak < manager->blocks.live)
-        manager->peak = manager->blocks.live;
+        return explain(heap, asked, err);
+    if (heap->peak < heap->blocks.live)
+        heap->peak = heap->blocks.live;
     return CUDEV_OK;
 }
 
-void cudev_heap_put_back(cudev_manager *manager, cudev_block *block)
+void cudev_heap_put_back(cudev_heap *heap, cudev_block *block)
 {
-    cudev_blocks_put_back(&manager->blocks, block);
-    if (manager->live_after_collection > manager->blocks.live)
-        manager->live_after_collection = manager->blocks.live;
-    if (held(manager) > manager->limit)
-        cudev_heap_purge(manager);
+    cudev_blocks_put_back(&heap->blocks, block);
+    if (heap->live_after_collection > heap->blocks.live)
+        heap->live_after_collection = heap->blocks.live;
+    if (held(heap) > heap->limit)
+        cudev_heap_purge(heap);
 }
 
-void cudev_heap_note_collection(cudev_manager *manager)
+void cudev_heap_set_limit(cudev_heap *heap, size_t limit)
 {
-    cudev_manager_lock(manager);
-    manager->live_after_collection = manager->blocks.live;
-    cudev_manager_unlock(manager);
+    heap->limit = limit;
+    if (held(heap) > limit)
+        cudev_heap_purge(heap);
 }
 
-size_t cudev_heap_trim(cudev_manager *manager)
+void cudev_heap_note_collection(cudev_heap *heap)
 {
-    cudev_manager_lock(manager);
-    size_t bytes = cudev_heap_purge(manager);
-    cudev_manager_unlock(manager);
-    return bytes;
-}
-
-void cudev_heap_set_limit(cudev_manager *manager, size_t limit)
-{
-    cudev_manager_lock(manager);
-    manager->limit = limit;
-    if (held(manager) > limit)
-        cudev_heap_purge(manager);
-    cudev_manager_unlock(manager);
-}
-
-cudev_usage cudev_heap_usage(cudev_manager *manager)
-{
-    cudev_manager_lock(manager);
-    cudev_usage usage = {manager->blocks.live, manager->blocks.cached, manager->peak, manager->limit,
-                         manager->driver_allocations};
-    cudev_manager_unlock(manager);
-    return usage;
+    heap->live_after_collection = heap->blocks.live;
 }

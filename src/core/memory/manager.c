@@ -2,9 +2,6 @@
 
 #include <stdlib.h>
 
-#include "core/compute/device.h"
-#include "core/memory/storage.h"
-
 cudev_status cudev_manager_open(cudev_backend *backend, int ordinal, cudev_manager **out, cudev_error *err)
 {
     cudev_manager *manager = malloc(sizeof *manager);
@@ -15,33 +12,61 @@ cudev_status cudev_manager_open(cudev_backend *backend, int ordinal, cudev_manag
                                .ordinal = ordinal,
                                .fork_generation = cudev_fork_generation(),
                                .lock = PTHREAD_MUTEX_INITIALIZER,
-                               .holders = 1,
-                               .limit = CUDEV_NO_LIMIT};
-    if (cudev_device_check_usable(backend, ordinal, err) != CUDEV_OK ||
-        backend->ops->open(backend, ordinal, &manager->context, err) != CUDEV_OK) {
+                               .holders = 1};
+    if (backend->ops->open(backend, ordinal, &manager->context, err) != CUDEV_OK) {
         free(manager);
-        return cudev_error_wrap(err, "cannot open GPU %d", ordinal);
+        return err->status;
     }
+    manager->heap = (cudev_heap){
+        .backend = backend, .context = manager->context, .ordinal = ordinal, .limit = CUDEV_NO_LIMIT};
     *out = manager;
     return CUDEV_OK;
 }
 
-void cudev_manager_close(cudev_manager *manager)
+void cudev_manager_settle_and_unlock(cudev_manager *manager)
 {
-    if (manager && !cudev_manager_is_inherited(manager))
-        cudev_storage_evict_all(manager);
+    if (manager->closed && manager->context && LIST_EMPTY(&manager->storages)) {
+        cudev_heap_purge(&manager->heap);
+        if (manager->storages_with_memory == 0) {
+            manager->ops->close(manager->context);
+            manager->context = manager->heap.context = NULL;
+        }
+    }
+    bool last = manager->holders == 0;
+    pthread_mutex_unlock(&manager->lock);
+    if (last)
+        free(manager);
 }
 
-void cudev_manager_lock(cudev_manager *manager)
+void cudev_manager_note_collection(cudev_manager *manager)
 {
-    if (manager->has_exported)
-        pthread_mutex_lock(&manager->lock);
+    pthread_mutex_lock(&manager->lock);
+    cudev_heap_note_collection(&manager->heap);
+    pthread_mutex_unlock(&manager->lock);
 }
 
-void cudev_manager_unlock(cudev_manager *manager)
+void cudev_manager_trim(cudev_manager *manager)
 {
-    if (manager->has_exported)
-        pthread_mutex_unlock(&manager->lock);
+    pthread_mutex_lock(&manager->lock);
+    cudev_heap_purge(&manager->heap);
+    pthread_mutex_unlock(&manager->lock);
+}
+
+void cudev_manager_set_limit(cudev_manager *manager, size_t limit)
+{
+    pthread_mutex_lock(&manager->lock);
+    cudev_heap_set_limit(&manager->heap, limit);
+    pthread_mutex_unlock(&manager->lock);
+}
+
+cudev_usage cudev_manager_usage(cudev_manager *manager)
+{
+    const cudev_heap *heap = &manager->heap;
+    pthread_mutex_lock(&manager->lock);
+    cudev_usage usage = {heap->blocks.live, heap->blocks.cached, heap->peak, heap->limit,
+                         heap->driver_allocations};
+    pthread_mutex_unlock(&manager->lock);
+    return usage;
 }
 
 cudev_status cudev_manager_enter(cudev_manager *manager, cudev_error *err)

@@ -9,7 +9,7 @@
 
 #include "backend/backend.h"
 #include "base/forks.h"
-#include "core/memory/blocks.h"
+#include "core/memory/heap.h"
 
 typedef struct cudev_manager cudev_manager;
 
@@ -19,24 +19,22 @@ struct cudev_manager {
     cudev_context *context; /* lasts until it is closed and no storage has memory */
     int ordinal;
     unsigned fork_generation;
-    bool closed, has_exported;
-    struct cudev_storage *spare; /* a record for the next storage, which saves scratch a malloc */
+    bool closed;
 
     pthread_mutex_t lock;
-    int holders;                         /* its owner, and every storage */
-    int lodgers;                         /* storages that still have memory */
-    LIST_HEAD(, cudev_storage) storages; /* those that closing must revoke */
-    cudev_blocks blocks;
-    size_t limit, peak, live_after_collection;
-    int64_t driver_allocations;
+    int holders; /* its owner, and every storage */
+    int storages_with_memory;
+    LIST_HEAD(, cudev_storage) storages; /* those that closing must revoke; storage.c keeps the list */
+    cudev_heap heap;
 };
 
-#define CUDEV_NO_LIMIT SIZE_MAX
+typedef struct {
+    size_t live, cached, peak, limit;
+    int64_t driver_allocations;
+} cudev_usage;
 
+/* cudev_storage_close_manager closes it. */
 cudev_status cudev_manager_open(cudev_backend *backend, int ordinal, cudev_manager **out, cudev_error *err);
-
-/* Closes its arrays and drops the owner's hold. */
-void cudev_manager_close(cudev_manager *manager);
 
 /* In a forked child nothing of it may be touched, not even to free it. */
 static inline bool cudev_manager_is_inherited(const cudev_manager *manager)
@@ -44,9 +42,14 @@ static inline bool cudev_manager_is_inherited(const cudev_manager *manager)
     return manager->fork_generation != cudev_fork_generation();
 }
 
-/* These do nothing until its first export, since no other thread knows of it; that makes scratch quicker. */
-void cudev_manager_lock(cudev_manager *manager);
-void cudev_manager_unlock(cudev_manager *manager);
+/* Unlocks it, after giving up whatever a closed manager no longer needs, itself included. */
+void cudev_manager_settle_and_unlock(cudev_manager *manager);
+
+/* As the heap's own functions, under the lock. */
+void cudev_manager_note_collection(cudev_manager *manager);
+void cudev_manager_trim(cudev_manager *manager);
+void cudev_manager_set_limit(cudev_manager *manager, size_t limit);
+cudev_usage cudev_manager_usage(cudev_manager *manager);
 
 /* Brackets backend calls. */
 cudev_status cudev_manager_enter(cudev_manager *manager, cudev_error *err);

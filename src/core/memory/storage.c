@@ -4,14 +4,10 @@
 
 static cudev_status make_record(cudev_manager *manager, int kind, cudev_storage **out, cudev_error *err)
 {
-    static const cudev_storage fresh = {.arrays = 1};
-    *out = manager->spare ? manager->spare : malloc(sizeof **out);
-    manager->spare = NULL;
+    *out = malloc(sizeof **out);
     if (!*out)
         return cudev_error_no_host_memory(err);
-    **out = fresh;
-    (*out)->manager = manager;
-    (*out)->kind = kind;
+    **out = (cudev_storage){.manager = manager, .kind = kind, .arrays = 1};
     return CUDEV_OK;
 }
 
@@ -21,13 +17,13 @@ static cudev_status enrol_and_unlock(cudev_storage *storage, cudev_status status
     cudev_manager *manager = storage->manager;
     if (status == CUDEV_OK) {
         manager->holders++;
-        manager->lodgers++;
+        manager->storages_with_memory++;
         LIST_INSERT_HEAD(&manager->storages, storage, link);
         *out = storage;
     } else {
         free(storage);
     }
-    cudev_manager_unlock(manager);
+    pthread_mutex_unlock(&manager->lock);
     return status;
 }
 
@@ -36,8 +32,8 @@ cudev_status cudev_storage_new(cudev_manager *manager, size_t bytes, cudev_lifet
 {
     cudev_storage *storage;
     CUDEV_TRY(make_record(manager, CUDEV_POOLED, &storage, err));
-    cudev_manager_lock(manager);
-    cudev_status status = cudev_heap_take(manager, bytes, lifetime, &storage->block, err);
+    pthread_mutex_lock(&manager->lock);
+    cudev_status status = cudev_heap_take(&manager->heap, bytes, lifetime, &storage->block, err);
     if (status == CUDEV_OK)
         storage->memory = storage->block->start;
     return enrol_and_unlock(storage, status, out);
@@ -52,7 +48,7 @@ cudev_status cudev_storage_pin(cudev_manager *manager, size_t bytes, cudev_stora
         status = manager->ops->alloc(manager->context, bytes, true, &storage->memory, err);
         cudev_manager_leave(manager);
     }
-    cudev_manager_lock(manager);
+    pthread_mutex_lock(&manager->lock);
     return enrol_and_unlock(storage, status, out);
 }
 
@@ -69,26 +65,24 @@ cudev_status cudev_storage_borrow(cudev_manager *manager, void *memory, size_t b
             status = manager->ops->check_pointer(manager->context, memory, bytes, err);
         cudev_manager_leave(manager);
     }
-    cudev_manager_lock(manager);
+    pthread_mutex_lock(&manager->lock);
     return enrol_and_unlock(storage, status, out);
 }
 
 void cudev_storage_hold(cudev_storage *storage, cudev_holder holder)
 {
-    if (holder == CUDEV_BY_EXPORT && !storage->manager->has_exported)
-        storage->manager->has_exported = true; /* written once, before any other thread can read it */
-    cudev_manager_lock(storage->manager);
+    pthread_mutex_lock(&storage->manager->lock);
     ++*(holder == CUDEV_BY_ARRAY ? &storage->arrays : &storage->exports);
-    cudev_manager_unlock(storage->manager);
+    pthread_mutex_unlock(&storage->manager->lock);
 }
 
-static void vacate(cudev_storage *storage)
+static void release_memory(cudev_storage *storage)
 {
     cudev_manager *manager = storage->manager;
-    storage->vacated = true;
-    manager->lodgers--;
+    storage->released = true;
+    manager->storages_with_memory--;
     if (storage->kind == CUDEV_POOLED) {
-        cudev_heap_put_back(manager, storage->block);
+        cudev_heap_put_back(&manager->heap, storage->block);
         return;
     }
     cudev_error ignored;
@@ -99,24 +93,6 @@ static void vacate(cudev_storage *storage)
         manager->ops->sync(manager->context, &ignored);
     if (entered)
         cudev_manager_leave(manager);
-}
-
-/* Ends a locked section: gives up whatever a closed manager no longer needs, itself included. */
-static void settle_and_unlock(cudev_manager *manager)
-{
-    if (manager->closed && manager->context && LIST_EMPTY(&manager->storages)) {
-        cudev_heap_purge(manager);
-        if (manager->lodgers == 0) {
-            manager->ops->close(manager->context);
-            manager->context = NULL;
-        }
-    }
-    bool last = manager->holders == 0;
-    cudev_manager_unlock(manager);
-    if (last) {
-        free(manager->spare);
-        free(manager);
-    }
 }
 
 /* The importer's kernels may still be running on streams that we do not know. */
@@ -137,41 +113,40 @@ void cudev_storage_drop(cudev_storage *storage, cudev_holder holder, bool revoke
     if (holder == CUDEV_BY_EXPORT)
         wait_for_importer(manager);
 
-    cudev_manager_lock(manager);
+    pthread_mutex_lock(&manager->lock);
     --*(holder == CUDEV_BY_ARRAY ? &storage->arrays : &storage->exports);
     if (!storage->revoked && (revoke || storage->arrays == 0)) {
         storage->revoked = true;
         LIST_REMOVE(storage, link);
     }
     cudev_loan ended = {0};
-    if (storage->revoked && storage->exports == 0 && !storage->vacated) {
-        vacate(storage);
+    if (storage->revoked && storage->exports == 0 && !storage->released) {
+        release_memory(storage);
         ended = storage->loan;
     }
     if (storage->arrays == 0 && storage->exports == 0) {
-        if (holder == CUDEV_BY_ARRAY && !manager->spare)
-            manager->spare = storage;
-        else
-            free(storage);
+        free(storage);
         manager->holders--;
     }
-    settle_and_unlock(manager);
+    cudev_manager_settle_and_unlock(manager);
 
     /* Not under the lock: the lender may be this very manager, or take locks of its own. */
     if (ended.give_back)
         ended.give_back(ended.lender);
 }
 
-void cudev_storage_evict_all(cudev_manager *manager)
+void cudev_storage_close_manager(cudev_manager *manager)
 {
-    cudev_manager_lock(manager);
+    if (cudev_manager_is_inherited(manager))
+        return;
+    pthread_mutex_lock(&manager->lock);
     manager->closed = true;
     for (cudev_storage *storage; (storage = LIST_FIRST(&manager->storages));) {
         storage->arrays++;
-        cudev_manager_unlock(manager);
+        pthread_mutex_unlock(&manager->lock);
         cudev_storage_drop(storage, CUDEV_BY_ARRAY, true);
-        cudev_manager_lock(manager);
+        pthread_mutex_lock(&manager->lock);
     }
     manager->holders--;
-    settle_and_unlock(manager);
+    cudev_manager_settle_and_unlock(manager);
 }

@@ -6,7 +6,7 @@
 #ifndef CUDEV_CORE_MEMORY_STORAGE_H
 #define CUDEV_CORE_MEMORY_STORAGE_H
 
-#include "core/memory/heap.h"
+#include "core/memory/manager.h"
 
 /* Memory that belongs to someone else. */
 typedef struct {
@@ -23,7 +23,7 @@ typedef struct cudev_storage {
     cudev_block *block;
     cudev_loan loan;
     int arrays, exports;
-    bool revoked, vacated;
+    bool revoked, released;
     LIST_ENTRY(cudev_storage) link;
 } cudev_storage;
 
@@ -39,7 +39,7 @@ typedef enum { CUDEV_BY_ARRAY, CUDEV_BY_EXPORT } cudev_holder;
 void cudev_storage_hold(cudev_storage *storage, cudev_holder holder);
 void cudev_storage_drop(cudev_storage *storage, cudev_holder holder, bool revoke);
 
-/* The memory half of cudev_manager_close. */
-void cudev_storage_evict_all(cudev_manager *manager);
+/* Revokes all of a manager's storages, and drops its owner's hold. */
+void cudev_storage_close_manager(cudev_manager *manager);
 
 #endif

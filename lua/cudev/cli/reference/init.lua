@@ -29,9 +29,10 @@ return {
     },
     {
       "cudev.has(name), cudev.interface(name)",
-      'Whether `"cuda"`, `"nvml"`, `"cublas"` or `"cusparse"` is usable; and `{ name, version, handle }` (the \z
-        version as text, the handle from dlopen) or `nil`. A replayed machine has none.',
+      'Whether `"cuda"`, `"cudart"`, `"nvml"`, `"cublas"` or `"cusparse"` is usable; and `{ name, version, handle }` \z
+        (the version as text, the handle from dlopen) or `nil`. A replayed machine has none.',
     },
+    { "cudev.now()", "Seconds on a steady clock, for timing. Only differences mean anything." },
     {
       "cudev.snapshot{ timeout = 10 }",
       "The machine as plain tables, without starting CUDA."
@@ -127,7 +128,8 @@ return {
     },
     {
       "m:array(values, dtype)",
-      "From a table, nested or not, or from a string of bytes. A value that does not fit the type raises.",
+      "From a table, nested or not, or from a string of bytes. A value that does not fit the type raises, as does \z
+        a key that is no position.",
     },
     { "m:zeros(shape, dtype)", "Filled with 0." },
     {
@@ -174,7 +176,7 @@ return {
     {
       "#a, a.dtype, a.shape, a[i]",
       "The number of elements, the type and the dimensions. `a[i]` reads or writes in row-major order; out of \z
-        range raises.",
+        range raises. `pairs(a)` gives each position and value, from one copy that it makes on the host.",
     },
     { "a:table(), a:bytes()", "A copy on the host: nested by shape, or raw." },
     {

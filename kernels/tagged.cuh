@@ -1,9 +1,9 @@
 // How a block hands a value to another block, or to the host. kernels.h describes the format.
 #pragma once
 
-#include <stdint.h>
+#include "base/integers.h"
 
-template <class T> struct alignas(16) Letter {
+template <class T> struct alignas(16) Tagged {
     static constexpr int WORDS = sizeof(T) / 4;
     uint64_t word[WORDS];
 
@@ -13,7 +13,7 @@ template <class T> struct alignas(16) Letter {
         asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(word)));
     }
 
-    __device__ void post(const T &value, unsigned sequence)
+    __device__ void store(const T &value, unsigned sequence)
     {
         uint32_t halves[WORDS];
         memcpy(halves, &value, sizeof value);
@@ -26,7 +26,7 @@ template <class T> struct alignas(16) Letter {
     }
 
     // False until all of it has arrived.
-    __device__ bool read(T &value, unsigned sequence) const
+    __device__ bool try_load(T &value, unsigned sequence) const
     {
         uint32_t halves[WORDS];
         bool arrived = true;

@@ -1,0 +1,14 @@
+# The modules through which spec/core/compute reaches the grid planner and, where the toolkit has it, NVRTC.
+
+GRID_OBJECT := $(BUILD)/objects/src/backend/cuda/grid.o
+NVRTC_FLAGS = -isystem $(TOOLKIT_HOME)/include
+SPEC_PROGRAMS += $(BUILD)/support/native_grid.so
+SPEC_PROGRAMS += $(if $(wildcard $(TOOLKIT_HOME)/include/nvrtc.h),$(BUILD)/support/native_nvrtc.so)
+
+$(BUILD)/support/native_nvrtc.so: private MODULE_FLAGS = \
+    $(NVRTC_FLAGS) -L$(TOOLKIT_LIBDIR) -Wl,-rpath,$(TOOLKIT_LIBDIR) -lnvrtc
+tidy/spec/core/native_nvrtc.c: private TIDY_FLAGS = $(NVRTC_FLAGS)
+
+$(BUILD)/support/native_grid.so $(BUILD)/support/native_nvrtc.so: $(BUILD)/support/%.so: spec/core/%.c $(GRID_OBJECT)
+	@mkdir -p $(@D) && echo 'CC   $<'
+	@$(COMPILE) -shared $^ $(MODULE_FLAGS) $(LIBS) -o $@

@@ -1,0 +1,78 @@
+#include "backend/cuda/grid.h"
+
+enum { THREADS = CUDEV_BLOCK_THREADS, WARP = 32 };
+
+static int64_t divide_up(int64_t a, int64_t b)
+{
+    return (a + b - 1) / b;
+}
+
+/* `low` wins over `high`. */
+static int64_t clamp(int64_t value, int64_t low, int64_t high)
+{
+    if (value > high)
+        value = high;
+    return value < low ? low : value;
+}
+
+static int log2_down(int64_t value)
+{
+    return 63 - __builtin_clzll((uint64_t)value);
+}
+
+/* With more rows than this, a warp for each fills half of the GPU. */
+static int64_t most_rows_with_blocks(int resident_blocks)
+{
+    return (int64_t)resident_blocks * (THREADS / WARP) / 2;
+}
+
+/* Many rows get up to a warp each. Too few to fill the GPU that way get a block each, or several. */
+static cudev_grid plan_rows(const cudev_reduction *work, int resident_blocks)
+{
+    int64_t run = CUDEV_ROW_RUN((int64_t)cudev_dtype_size(work->dtype));
+    if (work->rows > most_rows_with_blocks(resident_blocks)) {
+        int team_log2 = log2_down(clamp(work->cols / run, 1, WARP));
+        return (cudev_grid){divide_up(work->rows, THREADS >> team_log2), 1, team_log2};
+    }
+    int64_t chunks = divide_up(work->cols, THREADS * run);
+    int64_t wave = clamp(resident_blocks / work->rows, 1, resident_blocks);
+    int64_t waves = clamp(chunks / (wave * CUDEV_RUNS_PER_WAVE), 1, cudev_reducer_of(work->op)->most_waves);
+    return (cudev_grid){work->rows, clamp(chunks, 1, waves * wave), log2_down(THREADS)};
+}
+
+/* A block is as tall as gives each thread a run, unless the matrix is too narrow to use the width left. */
+static cudev_grid plan_columns(const cudev_reduction *work, int resident_blocks)
+{
+    int64_t run = CUDEV_COLUMN_RUN((int64_t)cudev_dtype_size(work->dtype));
+    int width_log2 =
+        log2_down(THREADS) - log2_down(clamp(work->rows / run, 1, THREADS / CUDEV_NARROWEST_TILE));
+    while (width_log2 > 0 && work->cols <= 1 << (width_log2 - 1))
+        width_log2--;
+    int64_t tiles = divide_up(work->cols, 1 << width_log2);
+    int64_t splits = clamp(work->rows / ((THREADS >> width_log2) * run), 1, resident_blocks / tiles);
+    return (cudev_grid){tiles, splits, width_log2};
+}
+
+cudev_grid cudev_grid_for_reduction(const cudev_reduction *work, int resident_blocks)
+{
+    if (work->axis == CUDEV_EACH_COLUMN)
+        return plan_columns(work, resident_blocks);
+    return plan_rows(work, resident_blocks);
+}
+
+cudev_grid cudev_grid_for_elements(int64_t count, int resident_blocks)
+{
+    return (cudev_grid){.groups = clamp(divide_up(count, THREADS), 1, 8LL * resident_blocks), .splits = 1};
+}
+
+/* Columns are split only while the whole grid is resident, and a block then stores a tagged partial for each
+ * thread at most. Rows need less. */
+size_t cudev_grid_partials_bytes(int resident_blocks)
+{
+    return (size_t)resident_blocks * THREADS * 2 * CUDEV_AXIS_PARTIAL_BYTES;
+}
+
+size_t cudev_grid_tickets_bytes(int resident_blocks)
+{
+    return (size_t)most_rows_with_blocks(resident_blocks) * sizeof(unsigned);
+}
