@@ -27,8 +27,12 @@ return function(points, gpu)
     (gpu:gsub("[^%w -]", ""))
   )
   for ratio = 0, 2, 0.5 do
-    add('<path d="M%d %.1fH%d" stroke="%s"/>', LEFT, y(ratio), WIDTH - RIGHT, ratio == 1 and "#555" or "#ddd")
-    add('<text x="%d" y="%.1f">%s</text>', LEFT - 22, y(ratio) + 4, ratio == 1 and "CUB" or ratio)
+    local colour, label = "#ddd", tostring(ratio)
+    if ratio == 1 then
+      colour, label = "#555", "CUB"
+    end
+    add('<path d="M%d %.1fH%d" stroke="%s"/>', LEFT, y(ratio), WIDTH - RIGHT, colour)
+    add('<text x="%d" y="%.1f">%s</text>', LEFT - 22, y(ratio) + 4, label)
   end
   for i, point in ipairs(points) do
     local ratio = point.theirs / point.ours

@@ -1,8 +1,6 @@
 -- Timing, and the report that every benchmark adds its rows to.
 
-local system = require("cudev.core").system
-
-local measure = { now = system.steady_clock, missed = 0 }
+local measure = { now = require("cudev").now, missed = 0 }
 
 ---@param values number[]
 ---@return number
@@ -62,8 +60,11 @@ end
 ---@param ... any
 ---@return string
 function measure.judge(met, format, ...)
-  measure.missed = measure.missed + (met and 0 or 1)
-  return format:format(...) .. (met and "" or " **missed**")
+  if met then
+    return format:format(...)
+  end
+  measure.missed = measure.missed + 1
+  return format:format(...) .. " **missed**"
 end
 
 ---@param seconds number

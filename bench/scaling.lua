@@ -5,6 +5,10 @@ local json = require("dkjson")
 local measure = require("bench.measure")
 local processes = require("bench.processes")
 
+---@param code string
+---@return string command That runs it, with `cudev` loaded.
+local function as_script(code) return "lua5.4 -l cudev " .. processes.write("script.lua", code) end
+
 ---@param gpus integer
 ---@param each integer Processes on every GPU.
 ---@return string path
@@ -67,9 +71,44 @@ local function with_array(count)
   return "cudev stats --machine dgx-a100 " .. path
 end
 
+---@param slices integer Seven on each GPU.
+---@return string command
+local function with_slices(slices)
+  local machine = { format = 1, gpus = {} }
+  for i = 1, slices // 7 do
+    local mig = {}
+    for slice = 1, 7 do
+      mig[slice] =
+        { uuid = ("MIG-%d-%d"):format(i, slice), memory_total = 1 << 33, memory_free = 1 << 33, processes = {} }
+    end
+    machine.gpus[i] = { uuid = "GPU-" .. i, name = "a", mig = mig }
+  end
+  local path = processes.write("machine.json", json.encode(machine))
+  return as_script(("assert(cudev.replay(%q) and cudev.device_count() == %d)"):format(path, slices))
+end
+
+---None of the arrays that are closed is large enough for those that follow.
+---@param count integer
+---@return string command
+local function with_cached_blocks(count)
+  return as_script(([[
+    assert(cudev.replay("dgx-a100"))
+    local m, arrays = assert(cudev.manager(2)), {}
+    for _, bytes in ipairs({ 512, 768 }) do
+      for i = 1, %d do
+        arrays[i] = assert(m:zeros(bytes, "u8"))
+      end
+      for _, array in ipairs(arrays) do
+        array:close()
+      end
+    end]]):format(count))
+end
+
 -- What, the smaller size, how to set it up, and the most seconds at each size where there is a target.
 local CASES = {
   { "GPUs, in `pick`", 100, function(n) return "cudev pick --dry-run --machine " .. machine_file(n, 0) end },
+  { "MIG slices, in `cudev.replay`", 700, with_slices },
+  { "cached blocks, none of which fits", 2000, with_cached_blocks },
   { "processes, in `list`", 1000, function(n) return "cudev list --machine " .. machine_file(8, n // 8) end },
   { "ledger records, in `pick`", 1000, with_records },
   { "GPUs of a dump, in `import`", 8, with_dump, { 0.1 } },
@@ -86,14 +125,17 @@ return function()
     print(select(2, native.wait(native.spawn(arg, nil, "/dev/null", "/dev/null", "/dev/null"), true)))]]
   )
   for _, case in ipairs(CASES) do
-    local cells = { case[1], tostring(case[2]) }
+    local cells, targets = { case[1], tostring(case[2]) }, case[4] or {}
     for i, size in ipairs({ case[2], 10 * case[2] }) do
       processes.new_ledger()
       local command, peak = case[3](size), processes.write("peak", "")
       local seconds = measure.median({ (processes.run(command)), (processes.run(command)), (processes.run(command)) })
       -- A child starts with its parent's peak, so a small process stands between.
-      require("support.native").wait(processes.start("lua5.4 " .. meter .. " lua5.4 scripts/" .. command, peak), true)
-      cells[#cells + 1] = measure.judge(seconds < (case[4] and case[4][i] or math.huge), "%.0f", seconds * 1e3)
+      require("support.native").wait(
+        processes.start(("lua5.4 %s %s"):format(meter, command:gsub("^cudev ", "lua5.4 scripts/cudev ")), peak),
+        true
+      )
+      cells[#cells + 1] = measure.judge(seconds < (targets[i] or math.huge), "%.0f", seconds * 1e3)
       cells[#cells + 1] = ("%.0f"):format(tonumber(require("cudev.util.files").first_line(peak)) / 2 ^ 20)
     end
     measure.row(table.unpack(cells))
