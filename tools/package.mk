@@ -11,7 +11,7 @@ export PREFIX DESTDIR LUADIR CMODDIR BINDIR
 install: all $(GENERATED)
 	@LUA='$(LUA)' VERSION=$(VERSION) tools/install all $(BUILD)
 
-# What a rock holds: the module and the command.
+# What a rock holds: the module, the cap's library and the command.
 install-module: module
 	@LUA='$(LUA)' tools/install module $(BUILD)
 

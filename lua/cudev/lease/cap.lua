@@ -1,0 +1,235 @@
+-- Caps: the account that a lease's processes share, and the variables that put a job under it. src/cap/ enforces them.
+--
+-- The account must stay until the lease ends. Processes that already use CUDA outlive its deletion unharmed, but one
+-- that starts CUDA afterwards is refused all device memory, and says why.
+
+local failure = require("cudev.util.failure")
+local files = require("cudev.util.files")
+local tables = require("cudev.util.tables")
+local units = require("cudev.util.units")
+
+local cap = {}
+
+---The smallest cap that holds a context, on any GPU.
+cap.LEAST = 768 << 20
+
+-- An audit library takes from the room for thread-local variables, which a preloaded jemalloc then lacks. The number is
+-- spelt as nobody would, so that `without` can tell this setting from the job's own.
+local TUNABLE = "glibc.rtld.optional_static_tls=0x02000"
+
+-- The loader skips a longer entry of LD_AUDIT without a word.
+local LONGEST_PATH = 254
+
+---@return cudev.CapBinding
+local function binding() return require("cudev.cap_account") end
+
+---@param list string? With colons between its items.
+---@return string[]
+local function split(list)
+  local items = {}
+  for item in (list or ""):gmatch("[^:]+") do
+    table.insert(items, item)
+  end
+  return items
+end
+
+---@param list string?
+---@param is_ours fun(item: string): boolean
+---@return string[]
+local function others(list, is_ours)
+  return tables.filter(split(list), function(item) return not is_ours(item) end)
+end
+
+---That of any installation of cudev: a second copy would count everything twice.
+---@param path string
+---@return boolean
+local function is_library(path) return path:find("/cudev/cap%.so$") ~= nil end
+
+---@param setting string
+---@return boolean
+local function is_tunable(setting) return setting == TUNABLE end
+
+---@return string? path
+---@return string? obstacle
+local function find_library()
+  local core = package.searchpath("cudev.core", package.cpath)
+  local folder = core and package.searchpath("cudev.cap_account", package.cpath) and core:match("^(.*)/")
+  if not folder or not files.exists(folder .. "/cap.so") then
+    return nil, "cudev's cap.so and cap_account.so are not installed beside its core.so"
+  elseif not binding().has_auditing then
+    return nil, "the C library is not glibc, so its loader has no LD_AUDIT"
+  end
+  local path = failure.check(binding().real_path(folder .. "/..")) .. "/cudev/cap.so"
+  if path:find("[:$]") or #path > LONGEST_PATH then
+    return nil, ("LD_AUDIT cannot hold a path with ':' or '$', or of over %d bytes: %s"):format(LONGEST_PATH, path)
+  end
+  return path
+end
+
+---@param program string A path, or a name to look for in PATH.
+---@return boolean
+local function gains_privileges(program)
+  if program:find("/") then
+    return binding().gains_privileges(program) == true
+  end
+  for _, folder in ipairs(split(os.getenv("PATH"))) do
+    local gains = binding().gains_privileges(folder .. "/" .. program)
+    if gains ~= nil then
+      return gains
+    end
+  end
+  return false
+end
+
+---Why a cap cannot work here, or nil.
+---@param program string? The job's first word.
+---@return string?
+function cap.obstacle(program)
+  local library, obstacle = find_library()
+  if not library then
+    return obstacle
+  elseif program and gains_privileges(program) then
+    return program .. " runs with privileges of its own (setuid, setgid or capabilities), so it ignores LD_AUDIT"
+  end
+  for _, outer in ipairs(split(os.getenv("CUDEV_CAP"))) do
+    local file <close>, problem = binding().open(outer)
+    if not file then
+      return ("the outer cap's account cannot be opened (%s: %s); if its lease has ended, unset CUDEV_CAP"):format(
+        outer,
+        problem
+      )
+    end
+  end
+  return nil
+end
+
+---Makes a lease's account, which only its owner can read. Deleting it is the caller's job.
+---@param path string It must not exist.
+---@param uuids string[]
+---@param bytes integer The cap on each of those GPUs.
+function cap.create(path, uuids, bytes)
+  if bytes < cap.LEAST then
+    local sizes = { units.format_size(bytes), units.format_size(cap.LEAST) }
+    failure.raise("USAGE", "a cap of %s cannot hold a CUDA context; the least is %s", table.unpack(sizes))
+  end
+  local made, problem = binding().create(path, uuids, bytes)
+  if not made then
+    failure.raise("IO", "cannot make the cap's account %s: %s", path, problem)
+  end
+end
+
+---The variables to set for a job, on top of those that it would have had.
+---@param path string Its account.
+---@param environment table<string, string>? Those that it would have had; by default, this process's.
+---@return table<string, string>
+function cap.variables(path, environment)
+  local function inherited(name)
+    if environment then
+      return environment[name]
+    end
+    return os.getenv(name)
+  end
+  local library, obstacle = find_library()
+  if not library then
+    failure.raise("UNSUPPORTED", "a cap cannot work here: %s", obstacle)
+  end
+  local account, problem = binding().real_path(path)
+  if not account then
+    failure.raise("IO", "cannot open the cap's account %s: %s", path, problem)
+  elseif account:find(":") then
+    failure.raise("UNSUPPORTED", "CUDEV_CAP cannot hold a path with ':': %s", account)
+  end
+  local outer = others(inherited("CUDEV_CAP"), function(each) return each == account end)
+  return {
+    CUDEV_CAP = table.concat(tables.joined(outer, { account }), ":"),
+    LD_AUDIT = table.concat(tables.joined(others(inherited("LD_AUDIT"), is_library), { library }), ":"),
+    -- The last setting wins, and that should be the job's own.
+    GLIBC_TUNABLES = table.concat(tables.joined({ TUNABLE }, others(inherited("GLIBC_TUNABLES"), is_tunable)), ":"),
+  }
+end
+
+---A copy of the environment, less all that cudev's caps added.
+---@param environment table<string, string>
+---@return table<string, string>
+function cap.without(environment)
+  local result = tables.merge(environment)
+  result.CUDEV_CAP = nil
+  for name, is_ours in pairs({ LD_AUDIT = is_library, GLIBC_TUNABLES = is_tunable }) do
+    if tables.find(split(result[name]), is_ours) then
+      local kept = others(result[name], is_ours)
+      result[name] = kept[1] and table.concat(kept, ":")
+    end
+  end
+  return result
+end
+
+---@class cudev.CapAccount
+---@field bytes integer The cap on each GPU.
+---@field package file cudev.CapFile
+local Account = {}
+Account.__index = Account
+
+---What the lease's living processes hold, as the cap counts it.
+---@return table<string, integer> bytes By UUID.
+function Account:counted() return self.file:counted() end
+
+---NVML saw `held` at some moment between the two readings. The correction moves only as far as that proves it wrong,
+---whatever the process was allocating or freeing meanwhile.
+---@param before cudev.CapEntry
+---@param held integer
+---@param after cudev.CapEntry
+---@return integer
+local function corrected(before, held, after)
+  local at_least = held - (after.charged - before.refunded)
+  local at_most = held - math.max(0, before.confirmed - after.withdrawn)
+  -- A pool may have shrunk unseen, so its size is no reason to go below the estimate.
+  at_most = math.min(at_most, math.max(0, at_most - math.min(before.pooled, after.pooled)))
+  return math.max(at_least, math.min(before.correction, at_most))
+end
+
+---@param parts cudev.Gpu[]
+---@param entry cudev.CapEntry
+---@return integer? bytes
+local function held_in(parts, entry)
+  local gpu = tables.find(parts, function(each) return each.uuid == entry.uuid end)
+  for _, process in ipairs(gpu and gpu.processes or {}) do
+    -- In a container the driver's pids may be the host's. A process has a name only if it is the one with that pid here.
+    if process.pid == entry.pid and process.name and process.memory ~= 0 then
+      return process.memory
+    end
+  end
+  return nil
+end
+
+---Corrects each process's count by what NVML says that it holds. One that NVML does not list keeps its count.
+---@param sample fun(): cudev.Snapshot? Takes a snapshot with the GPUs' processes. It must be fresh, and so is taken here.
+---@return cudev.Snapshot? machine That snapshot.
+function Account:correct(sample)
+  local earlier = self.file:entries()
+  local machine = sample()
+  local later = self.file:entries()
+  local parts = machine and require("cudev.machine.gpus").with_slices(machine) or {}
+  for key, before in pairs(earlier) do
+    local held = held_in(parts, before)
+    if held then
+      self.file:correct(key, before.seen, corrected(before, held, later[key]))
+    end
+  end
+  return machine
+end
+
+function Account:close() self.file:close() end
+Account.__close = Account.close
+
+---@param path string
+---@return cudev.CapAccount
+function cap.open(path)
+  local file, problem = binding().open(path)
+  if not file then
+    failure.raise("IO", "cannot open the cap's account %s: %s", path, problem)
+  end
+  ---@cast file -nil
+  return setmetatable({ file = file, bytes = file:limit() }, Account)
+end
+
+return cap

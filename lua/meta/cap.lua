@@ -1,0 +1,58 @@
+---@meta cudev.cap_account
+-- What lease/cap.lua needs of C. A function that fails returns nil and the reason.
+
+---@class cudev.CapBinding
+---@field has_auditing true? Whether the C library's loader reads LD_AUDIT.
+local binding = {}
+
+---One process on one GPU. src/cap/account.h explains the totals.
+---@class cudev.CapEntry
+---@field uuid string
+---@field pid integer? nil for a process in another pid namespace.
+---@field charged integer
+---@field refunded integer
+---@field confirmed integer
+---@field withdrawn integer
+---@field pooled integer
+---@field correction integer
+---@field seen integer Changes with the correction, and when the entry changes hands or a context ends.
+
+---@class cudev.CapFile
+local File = {}
+
+---@return integer bytes
+function File:limit() end
+
+---@return table<string, integer> bytes By UUID.
+function File:counted() end
+
+---@return table<integer, cudev.CapEntry>
+function File:entries() end
+
+---Does nothing if the entry's `seen` has changed.
+---@param key integer
+---@param seen integer
+---@param bytes integer
+function File:correct(key, seen, bytes) end
+
+function File:close() end
+
+---@param path string It must not exist.
+---@param uuids string[]
+---@param bytes integer
+---@return true?, string?
+function binding.create(path, uuids, bytes) end
+
+---@param path string
+---@return cudev.CapFile?, string?
+function binding.open(path) end
+
+---@param path string
+---@return string?, string?
+function binding.real_path(path) end
+
+---@param path string
+---@return boolean? gains nil if it is not a program that can be run.
+function binding.gains_privileges(path) end
+
+return binding

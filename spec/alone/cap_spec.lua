@@ -1,0 +1,183 @@
+-- Caps on this machine's own GPU, with what NVML says as the judge.
+
+local answers = require("spec.cap.capped").answers
+local cudev = require("cudev")
+local helper = require("spec.support.helper")
+local tables = require("cudev.util.tables")
+
+local MIB, GIB = 1 << 20, 1 << 30
+local PROGRAMS = helper.build .. "/spec/cap"
+local CLIENT = { PROGRAMS .. "/client", "lookup_v2" }
+
+local function has_module(name)
+  local code = ("import importlib.util as u; assert u.find_spec('%s')"):format(name)
+  return helper.has_gpu and helper.run({ "python3", "-c", code }).status == 0
+end
+
+describe("a cap on a real GPU #heavy", function()
+  local it = helper.needing("gpu", helper.has_gpu, helper.needing("plain-build", not helper.sanitized))
+  local gpu, started = nil, {}
+
+  local function start_capped(bytes, argv, env)
+    local runner = { "lua5.4", "spec/cap/run.lua", helper.path("account"), gpu.uuid, bytes }
+    local job = helper.start({ runner, argv }, { env = tables.merge({ CUDA_VISIBLE_DEVICES = gpu.uuid }, env or {}) })
+    table.insert(started, job)
+    return job
+  end
+
+  local function processes()
+    return tables.find(assert(cudev.snapshot()).gpus, function(each) return each.uuid == gpu.uuid end).processes
+  end
+
+  ---What NVML counts for the processes of a job's group.
+  local function held_by(job)
+    local bytes = 0
+    for _, process in ipairs(processes()) do
+      local status = helper.read(("/proc/%d/stat"):format(process.pid)) or ""
+      if tonumber(status:match(".*%) %S+ %d+ (%d+)")) == job.pid then
+        bytes = bytes + process.memory
+      end
+    end
+    return bytes
+  end
+
+  local function assert_full(bytes, job, name)
+    local share = held_by(job) / bytes
+    print(("  %s holds %.2f%% of %d MiB"):format(name, share * 100, bytes // MIB))
+    assert.is_true(share >= 0.95 and share <= 1.02, name)
+  end
+
+  local function end_all()
+    for _, job in ipairs(started) do
+      job:__close()
+    end
+    started = {}
+    if gpu then
+      helper.await(function() return #processes() == 0 end)
+    end
+  end
+
+  before_each(function()
+    helper.use(nil)
+    if helper.has_gpu then
+      local _ <close> = helper.with_env(helper.backends.cuda.env)
+      gpu = assert(cudev.pick()).gpus[1]
+    end
+  end)
+  after_each(end_all)
+
+  it("replaces the driver's calls, however they are found", function()
+    for _, words in ipairs({
+      { CLIENT },
+      { CLIENT[1], "lookup" },
+      { CLIENT[1], "dlsym" },
+      { PROGRAMS .. "/client-plt", "linked" },
+      { PROGRAMS .. "/client-no-plt", "linked" },
+    }) do
+      start_capped(2 * GIB, { words, "unhooked", "retain 0", "total", "take plain 2048", "take plain 1024" })
+    end
+    for _, job in ipairs(started) do
+      assert.same({ 0, 0, 2048, 2, 0 }, answers(job, 5), select(2, job:output()))
+    end
+  end)
+
+  it("is filled, and refunded, by every kind of memory", function()
+    local kinds = helper.sorted_words("plain pitched array array_3d mipmapped handle mapping async async_ptsz pool")
+    local go = helper.path("go")
+    for _, kind in ipairs(kinds) do
+      local fill = ("fill %s 40"):format(kind)
+      start_capped(3 * GIB, { CLIENT, "retain 0", "used", fill, "await " .. go, "give_all", "used", fill, "stay" })
+    end
+    for i, job in ipairs(started) do
+      answers(job, 3)
+      assert_full(3 * GIB, job, kinds[i])
+    end
+    helper.write_to(go, "")
+    for i, job in ipairs(started) do
+      local _, before, _, _, freed, after = table.unpack(answers(job, 7))
+      assert.same({ 0, true }, { freed, math.abs(after - before) < 100 }, kinds[i] .. " " .. after)
+      assert_full(3 * GIB, job, kinds[i] .. " again")
+    end
+  end)
+
+  it("counts graphs, and makes pools give way", function()
+    local scripts = {
+      { "take graph 3072", "take graph 2048", "take graph 2048", "sync", "take plain 2048" },
+      { "take graph_ptsz 3072", "take graph_ptsz 2048", "give_all", "sync", "take plain 2048" },
+      { "take graph_of_two 4096", "take graph_of_two 2048", "sync", "give_all", "take plain 2048" },
+      { "take async 3072", "keep", "take async 2048", "give", "take async 2304", "give", "sync", "take plain 2048" },
+    }
+    for _, script in ipairs(scripts) do
+      start_capped(3 * GIB, { CLIENT, "retain 0", script, "stay" })
+    end
+    for i, job in ipairs(started) do
+      local results = table.concat(answers(job, #scripts[i] + 1))
+      assert.equal("02" .. ("0"):rep(#scripts[i] - 1), results, scripts[i][1])
+      assert.is_true(held_by(job) <= 3 * GIB, scripts[i][1])
+    end
+  end)
+
+  it("is safe with threads and forks", function()
+    local job = start_capped(2 * GIB, { CLIENT, "retain 0", "threads async 20", "give_all", "take plain 1400" })
+    assert.same({ 0, 0, 0, 0 }, answers(job, 4))
+  end)
+
+  it("lets three jobs each fill a third of the GPU", function()
+    local third = gpu.memory_free // 3
+    for _, kind in ipairs({ "plain", "mapping", "async" }) do
+      start_capped(third, { CLIENT, "retain 0", ("fill %s 128"):format(kind), "stay" })
+    end
+    for i, job in ipairs(started) do
+      answers(job, 2)
+      assert_full(third, job, "job " .. i)
+    end
+  end)
+
+  it("lets four racing processes of one lease fill it together", function()
+    local third, go = gpu.memory_free // 3, helper.path("go")
+    local four = { "sh", "-c", '"$@" & "$@" & "$@" & "$@" & wait', "sh" }
+    local job = start_capped(third, { four, CLIENT, "retain 0", "await " .. go, "fill plain 64", "stay" })
+    answers(job, 4)
+    helper.write_to(go, "")
+    answers(job, 12)
+    assert_full(third, job, "the lease")
+  end)
+
+  it("gives a static CUDA runtime, and cudev, their own errors", function()
+    local runtime = start_capped(4 * GIB, { PROGRAMS .. "/runtime" })
+    local code = [[
+      local m = assert(cudev.manager(0))
+      local held = assert(m:zeros(1 << 31, "u8"))
+      print(held:sum(), (select(3, m:zeros(1 << 31, "u8"))))]]
+    local own = start_capped(4 * GIB, { "lua5.4", "-l", "cudev", "-e", code })
+    assert.equal(("4096 42 1 cudaErrorMemoryAllocation cudaErrorMemoryAllocation\n"):rep(2), runtime:wait().stdout)
+    assert.equal("0\tOUT_OF_MEMORY\n", own:wait().stdout .. own.stderr)
+  end)
+
+  local with_frameworks = it
+  if helper.has_gpu then
+    with_frameworks = helper.needing("frameworks", has_module("torch") and has_module("jax") and has_module("cupy"), it)
+  end
+
+  with_frameworks("gives PyTorch with each allocator, JAX and CuPy their own errors", function()
+    local cases = {
+      { "torch", "^6144 OutOfMemoryError$", "backend:native" },
+      { "torch", "^6144 OutOfMemoryError$", "expandable_segments:True" },
+      { "torch", "^6144 OutOfMemoryError$", "backend:cudaMallocAsync" },
+      { "jax", "^4%d%d%d %a+ RESOURCE_EXHAUSTED$" }, -- it sizes itself to three quarters
+      { "cupy", "^6144 OutOfMemoryError$" },
+    }
+    for _, case in ipairs(cases) do
+      local env =
+        { PYTORCH_CUDA_ALLOC_CONF = case[3], NCCL_SOCKET_IFNAME = "lo", TORCHINDUCTOR_CACHE_DIR = helper.path() }
+      start_capped(6 * GIB, { "python3", "spec/cap/frameworks.py", case[1] }, env)
+    end
+    local failures = {}
+    for i, job in ipairs(started) do
+      if not (job:wait().stdout:match("([^\n]*)\n$") or ""):find(cases[i][2]) or job.status ~= 0 then
+        table.insert(failures, ("%s %s: %s%s"):format(cases[i][1], cases[i][3], job.stdout, job.stderr:sub(-1200)))
+      end
+    end
+    assert.equal("", table.concat(failures, "\n"))
+  end)
+end)

@@ -1,0 +1,160 @@
+/* The account's file and entries. Both the cap and the keeper's binding are built with this. */
+#include "cap/account.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static const char *map_file(cap_account *account)
+{
+    static const char FOREIGN[] = "it is not an account of this version of cudev";
+    if (fstat(account->descriptor, &account->identity) != 0)
+        return strerror(errno);
+    size_t size = (size_t)account->identity.st_size;
+    if (size < sizeof(cap_file))
+        return FOREIGN;
+    cap_file *file = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, account->descriptor, 0);
+    if (file == MAP_FAILED)
+        return strerror(errno);
+    account->file = file;
+    if (memcmp(file->magic, CAP_MAGIC, sizeof CAP_MAGIC) != 0 ||
+        file->sheet_count != (size - sizeof *file) / sizeof(cap_sheet))
+        return FOREIGN;
+    return NULL;
+}
+
+/* Never as a standard stream that the program had closed: what it printed would land in the account. */
+static int open_file(const char *path)
+{
+    int descriptor = open(path, O_RDWR | O_CLOEXEC);
+    if (descriptor < 0 || descriptor > STDERR_FILENO)
+        return descriptor;
+    int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(descriptor);
+    return moved;
+}
+
+const char *cap_account_open(cap_account *account, const char *path)
+{
+    *account = (cap_account){.path = path, .descriptor = open_file(path)};
+    if (account->descriptor < 0)
+        return strerror(errno);
+    const char *problem = map_file(account);
+    if (problem)
+        cap_account_close(account);
+    return problem;
+}
+
+static bool is_account(const cap_account *account, int descriptor)
+{
+    struct stat found;
+    return fstat(descriptor, &found) == 0 && found.st_dev == account->identity.st_dev &&
+           found.st_ino == account->identity.st_ino;
+}
+
+void cap_account_close(cap_account *account)
+{
+    if (account->file)
+        munmap(account->file, (size_t)account->identity.st_size);
+    if (account->descriptor >= 0)
+        close(account->descriptor);
+    *account = (cap_account){.descriptor = -1};
+}
+
+/* The program may have closed the descriptor, and its number may be another file's by now. */
+static void restore_descriptor(cap_account *account)
+{
+    if (is_account(account, account->descriptor))
+        return;
+    account->descriptor = open_file(account->path);
+    if (account->descriptor >= 0 && !is_account(account, account->descriptor)) {
+        close(account->descriptor);
+        account->descriptor = -1;
+    }
+}
+
+static struct flock lock_of(const cap_account *account, const cap_entry *entry)
+{
+    return (struct flock){.l_type = F_WRLCK, .l_start = (char *)entry - (char *)account->file, .l_len = 1};
+}
+
+/* In doubt, it is. */
+static bool is_alive(const cap_account *account, const cap_entry *entry)
+{
+    struct flock lock = lock_of(account, entry);
+    return fcntl(account->descriptor, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+cap_entry *cap_account_claim(cap_account *account, cap_sheet *sheet)
+{
+    restore_descriptor(account);
+    for (unsigned i = 0; i < CAP_ENTRIES; i++) {
+        cap_entry *entry = &sheet->entries[i];
+        struct flock lock = lock_of(account, entry);
+        if (fcntl(account->descriptor, F_OFD_SETLK, &lock) != 0)
+            continue;
+        entry->withdrawn = entry->confirmed;
+        entry->refunded = entry->charged;
+        entry->pooled = 0;
+        entry->pid = getpid();
+        entry->pid_namespace = cap_pid_namespace();
+        cap_entry_new_epoch(entry);
+        unsigned used = sheet->entries_used;
+        while (used <= i && !atomic_compare_exchange_weak(&sheet->entries_used, &used, i + 1))
+            continue;
+        return entry;
+    }
+    return NULL;
+}
+
+static int64_t held_by(const cap_entry *entry)
+{
+    /* In this order, a change between the two readings can only make it seem more. */
+    uint64_t refunded = entry->refunded;
+    int64_t held = (int64_t)(entry->charged - refunded) + cap_correction_bytes(entry->correction);
+    return held > 0 ? held : 0;
+}
+
+int64_t cap_account_sum(cap_account *account, cap_sheet *sheet, const cap_entry *own, int64_t enough)
+{
+    const cap_entry *end = sheet->entries + sheet->entries_used;
+    int64_t sum = 0;
+    for (const cap_entry *entry = sheet->entries; entry < end; entry++)
+        sum += held_by(entry);
+    if (sum <= enough)
+        return sum;
+    restore_descriptor(account);
+    sum = 0;
+    for (const cap_entry *entry = sheet->entries; entry < end; entry++)
+        if (entry == own || is_alive(account, entry))
+            sum += held_by(entry);
+    return sum;
+}
+
+static int64_t epoch_of(int64_t correction)
+{
+    return correction & (CAP_EPOCHS - 1);
+}
+
+int64_t cap_correction_bytes(int64_t correction)
+{
+    return (correction - epoch_of(correction)) / CAP_EPOCHS;
+}
+
+void cap_entry_new_epoch(cap_entry *entry)
+{
+    entry->correction = epoch_of(entry->correction + 1);
+}
+
+void cap_entry_correct(cap_entry *entry, int64_t seen, int64_t bytes)
+{
+    atomic_compare_exchange_strong(&entry->correction, &seen, bytes * CAP_EPOCHS + epoch_of(seen));
+}
+
+uint64_t cap_pid_namespace(void)
+{
+    struct stat link;
+    return stat("/proc/self/ns/pid", &link) == 0 ? link.st_ino : 0;
+}

@@ -1,0 +1,83 @@
+/* CUDA arrays, the memory of textures. */
+#include "cap/cap.h"
+
+static double at_least_one(size_t extent)
+{
+    return extent ? (double)extent : 1;
+}
+
+/* The layout is the driver's secret, but it tells the size of an array that has no memory yet. Where it
+ * cannot, every channel is taken to have the most bytes that one can, and smaller levels to double that. */
+static int64_t size_of(CUDA_ARRAY3D_DESCRIPTOR shape, unsigned levels, int device)
+{
+    CUmipmappedArray empty;
+    CUDA_ARRAY_MEMORY_REQUIREMENTS needs = {0};
+    shape.Flags |= CUDA_ARRAY3D_DEFERRED_MAPPING;
+    if (real.cuMipmappedArrayGetMemoryRequirements &&
+        real.cuMipmappedArrayCreate(&empty, &shape, levels) == CUDA_SUCCESS) {
+        real.cuMipmappedArrayGetMemoryRequirements(&needs, empty, device);
+        real.cuMipmappedArrayDestroy(empty);
+    }
+    if (needs.size > 0)
+        return cap_round_up(needs.size, needs.size > CAP_PAGE ? CAP_PAGE : 1);
+    double bytes = (double)shape.Width * at_least_one(shape.Height) * at_least_one(shape.Depth) *
+                   shape.NumChannels * sizeof(float) * (levels > 1 ? 2 : 1);
+    return bytes < (double)CAP_HUGE ? (int64_t)bytes : CAP_HUGE;
+}
+
+static cap_cost cost_of(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels)
+{
+    /* These two get their memory from cuMemCreate. */
+    if (!shape || shape->Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING))
+        return (cap_cost){0};
+    cap_cost cost = cap_cost_here(0, false);
+    if (cost.gpu)
+        cost.bytes = size_of(*shape, levels, cap_device(cost.gpu));
+    return cost;
+}
+
+CUresult hook_cuArrayCreate_v2(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *flat)
+{
+    if (!flat)
+        return real.cuArrayCreate_v2(array, flat);
+    CUDA_ARRAY3D_DESCRIPTOR shape = {.Width = flat->Width,
+                                     .Height = flat->Height,
+                                     .Format = flat->Format,
+                                     .NumChannels = flat->NumChannels};
+    cap_cost cost = cost_of(&shape, 1);
+    if (!cap_admit(cost))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = real.cuArrayCreate_v2(array, flat);
+    return cap_record_result(result, cost, CAP_ARRAY, result == CUDA_SUCCESS ? (uintptr_t)*array : 0);
+}
+
+CUresult hook_cuArray3DCreate_v2(CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape)
+{
+    cap_cost cost = cost_of(shape, 1);
+    if (!cap_admit(cost))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = real.cuArray3DCreate_v2(array, shape);
+    return cap_record_result(result, cost, CAP_ARRAY, result == CUDA_SUCCESS ? (uintptr_t)*array : 0);
+}
+
+CUresult hook_cuMipmappedArrayCreate(CUmipmappedArray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape,
+                                     unsigned levels)
+{
+    cap_cost cost = cost_of(shape, levels);
+    if (!cap_admit(cost))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = real.cuMipmappedArrayCreate(array, shape, levels);
+    return cap_record_result(result, cost, CAP_ARRAY, result == CUDA_SUCCESS ? (uintptr_t)*array : 0);
+}
+
+CUresult hook_cuArrayDestroy(CUarray array)
+{
+    cap_record *taken = cap_take(CAP_ARRAY, (uintptr_t)array, NULL);
+    return cap_release_result(real.cuArrayDestroy(array), taken);
+}
+
+CUresult hook_cuMipmappedArrayDestroy(CUmipmappedArray array)
+{
+    cap_record *taken = cap_take(CAP_ARRAY, (uintptr_t)array, NULL);
+    return cap_release_result(real.cuMipmappedArrayDestroy(array), taken);
+}

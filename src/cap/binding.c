@@ -1,0 +1,209 @@
+/* cudev.cap_account: what lease/cap.lua needs of C. lua/meta/cap.lua describes it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <lauxlib.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "cap/account.h"
+
+#define ACCOUNT_TYPE "cudev.CapFile"
+
+__attribute__((visibility("default"))) int luaopen_cudev_cap_account(lua_State *L);
+
+static int push_problem(lua_State *L, const char *problem)
+{
+    lua_pushnil(L);
+    lua_pushstring(L, problem);
+    return 2;
+}
+
+/* Every byte is written, since a hole in a full file system would be a SIGBUS in the job. */
+static int write_new(const char *path, const char *bytes, size_t size)
+{
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (descriptor < 0)
+        return errno;
+    int problem = fchmod(descriptor, 0600) == 0 ? 0 : errno;
+    for (size_t done = 0; done < size && !problem;) {
+        ssize_t written = write(descriptor, bytes + done, size - done);
+        if (written < 0)
+            problem = errno;
+        else
+            done += (size_t)written;
+    }
+    close(descriptor);
+    if (problem)
+        unlink(path);
+    return problem;
+}
+
+static int create(lua_State *L)
+{
+    const char *path = luaL_checkstring(L, 1);
+    luaL_checktype(L, 2, LUA_TTABLE);
+    cap_file head = {.magic = CAP_MAGIC, .limit = luaL_checkinteger(L, 3), .sheet_count = lua_rawlen(L, 2)};
+    size_t size = sizeof head + head.sheet_count * sizeof(cap_sheet);
+    char *bytes = memset(lua_newuserdatauv(L, size, 0), 0, size);
+    memcpy(bytes, &head, sizeof head);
+    for (size_t i = 0; i < head.sheet_count; i++) {
+        size_t length;
+        lua_rawgeti(L, 2, (lua_Integer)i + 1);
+        const char *uuid = lua_tolstring(L, -1, &length);
+        if (!uuid || length >= CAP_UUID_BYTES)
+            return push_problem(L, "a GPU's UUID is missing or too long");
+        memcpy(bytes + sizeof head + i * sizeof(cap_sheet) + offsetof(cap_sheet, uuid), uuid, length);
+        lua_pop(L, 1);
+    }
+    int problem = write_new(path, bytes, size);
+    if (problem)
+        return push_problem(L, strerror(problem));
+    lua_pushboolean(L, true);
+    return 1;
+}
+
+static int open_account(lua_State *L)
+{
+    const char *path = luaL_checkstring(L, 1);
+    cap_account *account = lua_newuserdatauv(L, sizeof *account, 1);
+    *account = (cap_account){.descriptor = -1};
+    luaL_setmetatable(L, ACCOUNT_TYPE);
+    lua_pushvalue(L, 1);
+    lua_setiuservalue(L, -2, 1); /* The account points to its path. */
+    const char *problem = cap_account_open(account, path);
+    return problem ? push_problem(L, problem) : 1;
+}
+
+static int close_account(lua_State *L)
+{
+    cap_account_close(luaL_checkudata(L, 1, ACCOUNT_TYPE));
+    return 0;
+}
+
+static cap_account *check_account(lua_State *L)
+{
+    cap_account *account = luaL_checkudata(L, 1, ACCOUNT_TYPE);
+    luaL_argcheck(L, account->file, 1, "the account is closed");
+    return account;
+}
+
+static void set_integer(lua_State *L, const char *name, lua_Integer value)
+{
+    lua_pushinteger(L, value);
+    lua_setfield(L, -2, name);
+}
+
+static void push_uuid(lua_State *L, const cap_sheet *sheet)
+{
+    lua_pushlstring(L, sheet->uuid, strnlen(sheet->uuid, CAP_UUID_BYTES));
+}
+
+static int limit(lua_State *L)
+{
+    lua_pushinteger(L, check_account(L)->file->limit);
+    return 1;
+}
+
+static int counted(lua_State *L)
+{
+    cap_account *account = check_account(L);
+    lua_newtable(L);
+    for (uint64_t i = 0; i < account->file->sheet_count; i++) {
+        push_uuid(L, &account->file->sheets[i]);
+        lua_pushinteger(L, cap_account_sum(account, &account->file->sheets[i], NULL, 0));
+        lua_rawset(L, -3);
+    }
+    return 1;
+}
+
+/* The correction is read first: if the entry changes hands after that, its epoch says so. */
+static void push_entry(lua_State *L, const cap_sheet *sheet, const cap_entry *entry, uint64_t pid_namespace)
+{
+    int64_t correction = entry->correction;
+    lua_newtable(L);
+    set_integer(L, "seen", correction);
+    set_integer(L, "correction", cap_correction_bytes(correction));
+    set_integer(L, "charged", (lua_Integer)entry->charged);
+    set_integer(L, "refunded", (lua_Integer)entry->refunded);
+    set_integer(L, "confirmed", (lua_Integer)entry->confirmed);
+    set_integer(L, "withdrawn", (lua_Integer)entry->withdrawn);
+    set_integer(L, "pooled", entry->pooled);
+    if (entry->pid_namespace == pid_namespace)
+        set_integer(L, "pid", entry->pid);
+    push_uuid(L, sheet);
+    lua_setfield(L, -2, "uuid");
+}
+
+static int entries(lua_State *L)
+{
+    const cap_file *file = check_account(L)->file;
+    uint64_t pid_namespace = cap_pid_namespace();
+    lua_newtable(L);
+    for (uint64_t i = 0; i < file->sheet_count; i++) {
+        for (unsigned j = 0; j < file->sheets[i].entries_used && j < CAP_ENTRIES; j++) {
+            push_entry(L, &file->sheets[i], &file->sheets[i].entries[j], pid_namespace);
+            lua_rawseti(L, -2, (lua_Integer)i * CAP_ENTRIES + j);
+        }
+    }
+    return 1;
+}
+
+static int correct(lua_State *L)
+{
+    cap_file *file = check_account(L)->file;
+    uint64_t key = (uint64_t)luaL_checkinteger(L, 2);
+    lua_Integer seen = luaL_checkinteger(L, 3), bytes = luaL_checkinteger(L, 4);
+    luaL_argcheck(L, key / CAP_ENTRIES < file->sheet_count, 2, "no such entry");
+    if (bytes > INT64_MIN / CAP_EPOCHS && bytes < INT64_MAX / CAP_EPOCHS)
+        cap_entry_correct(&file->sheets[key / CAP_ENTRIES].entries[key % CAP_ENTRIES], seen, bytes);
+    return 0;
+}
+
+static int real_path(lua_State *L)
+{
+    char resolved[PATH_MAX];
+    if (!realpath(luaL_checkstring(L, 1), resolved))
+        return push_problem(L, strerror(errno));
+    lua_pushstring(L, resolved);
+    return 1;
+}
+
+static int gains_privileges(lua_State *L)
+{
+    const char *path = luaL_checkstring(L, 1);
+    struct stat file;
+    struct statvfs mount;
+    if (access(path, X_OK) != 0 || stat(path, &file) != 0 || !S_ISREG(file.st_mode) ||
+        statvfs(path, &mount) != 0)
+        return 0;
+    bool gains = (file.st_mode & S_ISUID && file.st_uid != getuid()) ||
+                 (file.st_mode & S_ISGID && file.st_gid != getgid()) ||
+                 (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0);
+    lua_pushboolean(L, gains && !(mount.f_flag & ST_NOSUID));
+    return 1;
+}
+
+int luaopen_cudev_cap_account(lua_State *L)
+{
+    static const luaL_Reg methods[] = {
+        {"limit", limit},         {"counted", counted},       {"entries", entries},    {"correct", correct},
+        {"close", close_account}, {"__close", close_account}, {"__gc", close_account}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"create", create},
+                                         {"open", open_account},
+                                         {"real_path", real_path},
+                                         {"gains_privileges", gains_privileges},
+                                         {NULL, NULL}};
+    luaL_newmetatable(L, ACCOUNT_TYPE);
+    luaL_setfuncs(L, methods, 0);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, -2, "__index");
+    luaL_newlib(L, functions);
+#ifdef __GLIBC__
+    lua_pushboolean(L, true);
+    lua_setfield(L, -2, "has_auditing");
+#endif
+    return 1;
+}
