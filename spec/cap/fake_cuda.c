@@ -6,6 +6,8 @@
 
 #include "spec/cap/calls.h"
 
+/* NOLINTBEGIN(misc-unused-parameters, misc-no-recursion) */
+
 enum { GPUS = 3, THINGS = 1 << 14, DEPTH = 4 };
 #define GPU_BYTES (16384 * MIB)
 #define POOL_STEP (32 * MIB)
@@ -585,3 +587,5 @@ CUresult cuGetProcAddress_v2(const char *name, void **function, int version, uin
         *status = result != CUDA_SUCCESS;
     return result;
 }
+
+/* NOLINTEND(misc-unused-parameters, misc-no-recursion) */

@@ -193,7 +193,7 @@ end
 local function held_in(parts, entry)
   local gpu = tables.find(parts, function(each) return each.uuid == entry.uuid end)
   for _, process in ipairs(gpu and gpu.processes or {}) do
-    -- In a container the driver's pids may be the host's. A process has a name only if it is the one with that pid here.
+    -- In a container the driver's pids may be the host's. Only a process that has that pid here has a name.
     if process.pid == entry.pid and process.name and process.memory ~= 0 then
       return process.memory
     end
@@ -202,7 +202,7 @@ local function held_in(parts, entry)
 end
 
 ---Corrects each process's count by what NVML says that it holds. One that NVML does not list keeps its count.
----@param sample fun(): cudev.Snapshot? Takes a snapshot with the GPUs' processes. It must be fresh, and so is taken here.
+---@param sample fun(): cudev.Snapshot? Takes a snapshot with the GPUs' processes. It must be fresh, so this calls it.
 ---@return cudev.Snapshot? machine That snapshot.
 function Account:correct(sample)
   local earlier = self.file:entries()
