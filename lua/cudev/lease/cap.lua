@@ -21,7 +21,7 @@ local TUNABLE = "glibc.rtld.optional_static_tls=0x02000"
 local LONGEST_PATH = 254
 
 ---@return cudev.CapBinding
-local function binding() return require("cudev.cap_account") end
+local function binding() return (require("cudev.cap_account")) end
 
 ---@param list string? With colons between its items.
 ---@return string[]
