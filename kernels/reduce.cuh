@@ -114,9 +114,13 @@ static_assert(CUDEV_RESIDENT_BLOCKS >= 2);
 // counter.
 __device__ inline unsigned take_ticket(const cudev_launch &launch)
 {
-    if (gridDim.x > 1 && gridDim.y > 1 && threadIdx.x == THREADS - 1)
-        return atomicInc(&launch.tickets[blockIdx.x], gridDim.y - 1);
-    return 0;
+    unsigned ticket = 0;
+    if (gridDim.y > 1) {
+        __syncwarp(); // keeps this a branch of its own, which grids with no splits skip at once
+        if (gridDim.x > 1 && threadIdx.x == THREADS - 1)
+            ticket = atomicInc(&launch.tickets[blockIdx.x], gridDim.y - 1);
+    }
+    return ticket;
 }
 
 __device__ inline bool is_folding_block(unsigned ticket)
