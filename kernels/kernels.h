@@ -7,7 +7,7 @@
 #include "kernels/tuning.h"
 
 /* The most that a reducer's state may take, in general and along an axis. */
-enum { CUDEV_PARTIAL_BYTES = 128, CUDEV_AXIS_PARTIAL_BYTES = 32 };
+enum { CUDEV_PARTIAL_BYTES = 128, CUDEV_AXIS_PARTIAL_BYTES = 40 };
 
 /* A block's partial result reaches the block that folds them, and the answer reaches the host, tagged: as
  * 8-byte words, each with 4 bytes of the value below the launch's sequence number. A word is stored whole, so

@@ -31,6 +31,7 @@ typedef struct {
     int64_t count, nans, infs, argmin, argmax;
     cudev_scalar sum, min, max;
     double mean, var;
+    double mean_low; /* what rounding took from the mean */
 } cudev_stats;
 
 typedef union {

@@ -3,42 +3,126 @@
 
 #include "kernels/run.cuh"
 
+// The square of an f64 may overflow or underflow. So its elements are first multiplied by one of three powers
+// of two, which the largest so far decides. The square of any other type fits in f64.
+struct Scaled {
+    static constexpr double GROW = 0x1p600, SHRINK = 0x1p-600;
+    double scale = GROW;
+
+    static __device__ double scale_for(double size)
+    {
+        if (size > 0x1p400)
+            return SHRINK;
+        return size < 0x1p-400 ? GROW : 1;
+    }
+};
+
+struct Unscaled {
+    static constexpr double scale = 1;
+};
+
+// a - b. An i64 may have more digits than an f64, so it is rounded only after the subtraction.
+__device__ inline double difference(int64_t a, int64_t b)
+{
+    double size = double(uint64_t(max(a, b)) - uint64_t(min(a, b)));
+    return a < b ? -size : size;
+}
+__device__ inline double difference(double a, double b)
+{
+    return a - b;
+}
+__device__ inline double difference(int64_t a, double b)
+{
+    int64_t last_bits = a & 0x7ff;
+    return (double(a - last_bits) - b) + double(last_bits);
+}
+
 // Variance from deviations around `shift`, the thread's first element, so that a large mean cancels nothing.
 // While adding, `offset` and `squares` sum the deviations and their squares. Once sealed they are the mean's
 // distance from the shift and the squared deviations around the mean, which merge by Chan's formula.
-template <class E> struct Moments {
-    double count = 0, shift = 0, offset = 0, squares = 0;
+template <class E> struct Moments : Conditional<E::dtype == CUDEV_F64, Scaled, Unscaled> {
+    static constexpr bool is_scaled = E::dtype == CUDEV_F64;
+    using Centre = Conditional<E::dtype == CUDEV_I64, int64_t, double>;
+
+    Centre shift = 0;
+    double count = 0, offset = 0, squares = 0;
+
+    __device__ void lower_scale(double wanted)
+    {
+        if constexpr (is_scaled) {
+            if (wanted >= this->scale)
+                return;
+            double ratio = this->scale == Scaled::GROW ? wanted * Scaled::SHRINK : wanted;
+            shift *= ratio;
+            offset *= ratio;
+            squares = squares * ratio * ratio;
+            this->scale = wanted;
+        }
+    }
+
+    __device__ Centre scaled(typename E::Value value) const
+    {
+        if constexpr (is_scaled)
+            value *= this->scale;
+        return value;
+    }
 
     // `n` elements around `centre`, whose deviations from it sum to `sum` and their squares to `square_sum`.
-    __device__ void add_group(double n, double centre, double sum, double square_sum)
+    __device__ void add_group(double n, Centre centre, double sum, double square_sum)
     {
         if (count == 0)
             shift = centre;
-        double distance = centre - shift;
+        double distance = difference(centre, shift);
         count += n;
         offset += n * distance + sum;
         squares += square_sum + distance * (n * distance + 2 * sum);
     }
 
-    __device__ void add(const Work &, typename E::Value value, int64_t) { add_group(1, double(value), 0, 0); }
+    __device__ void add(const Work &, typename E::Value value, int64_t)
+    {
+        lower_scale(Scaled::scale_for(fabs(double(value))));
+        add_group(1, scaled(value), 0, 0);
+    }
+
+    template <class AnyRun> __device__ void add_narrow(const Work &work, const AnyRun &run)
+    {
+        RunSum<float> sum(run);
+        float centre = sum.high / run.count, square_sum = 0;
+#pragma unroll
+        for (int i = 0; i < run.count; i++) {
+            float deviation = run.real(i) - centre;
+            square_sum += deviation * deviation;
+        }
+        if (in_safe_range(square_sum) || (sum.finite() && run.all_equal(centre)))
+            add_group(run.count, centre, sum.low, square_sum);
+        else
+            run.add_one_by_one(*this, work);
+    }
+
+    template <class AnyRun> __device__ void add_wide(const AnyRun &run)
+    {
+        double largest = 0, deviations = 0, square_sum = 0;
+#pragma unroll
+        for (int i = 0; i < run.count; i++)
+            largest = fmax(largest, fabs(run.real(i)));
+        lower_scale(Scaled::scale_for(largest));
+
+        Centre centre = scaled(run[0]);
+#pragma unroll
+        for (int i = 1; i < run.count; i++) {
+            double deviation = difference(scaled(run[i]), centre);
+            deviations += deviation;
+            square_sum += deviation * deviation;
+        }
+        add_group(run.count, centre, deviations, square_sum);
+    }
 
     template <class AnyRun> __device__ void add(const Work &work, const AnyRun &run)
     {
-        using Real = typename E::Real;
-        constexpr bool narrow = is_same<Real, float>;
-        RunSum<Real> sum(run);
-        Real centre = narrow ? sum.high / run.count : run.real(0), deviations = sum.low, square_sum = 0;
-#pragma unroll
-        for (int i = 0; i < run.count; i++) {
-            Real deviation = run.real(i) - centre;
-            square_sum += deviation * deviation;
-            if constexpr (!narrow)
-                deviations += deviation;
-        }
-        if (!narrow || in_safe_range(square_sum) || (sum.finite() && run.all_equal(centre)))
-            add_group(run.count, centre, deviations, square_sum);
+        if constexpr (is_same<typename E::Real, float>)
+            add_narrow(work, run);
         else
-            run.add_one_by_one(*this, work);
+            add_wide(run);
     }
 
     __device__ void seal()
@@ -47,19 +131,19 @@ template <class E> struct Moments {
             return;
         double sum = offset;
         offset = sum / count;
-        // Squares that overflowed stay infinite; an infinite element makes them NaN.
-        if (isfinite(squares) || !isfinite(sum))
-            squares -= sum * offset;
+        squares -= sum * offset;
         if (squares < 0)
             squares = 0;
     }
 
-    __device__ void merge(const Work &, const Moments &other)
+    __device__ void merge(const Work &, Moments other)
     {
         if (count == 0) {
             *this = other;
         } else if (other.count > 0) {
-            double distance = (other.shift - shift) + (other.offset - offset);
+            lower_scale(other.scale);
+            other.lower_scale(this->scale);
+            double distance = difference(other.shift, shift) + (other.offset - offset);
             double weight = other.count / (count + other.count);
             squares += other.squares + distance * distance * count * weight;
             offset += distance * weight;
@@ -67,13 +151,25 @@ template <class E> struct Moments {
         }
     }
 
-    __device__ double variance(double ddof) const
+    // How far the mean lies above `value`.
+    __device__ double mean_less(double value) const
+    {
+        return (difference(shift, value * this->scale) + offset) / this->scale;
+    }
+
+    __device__ double scaled_variance(double ddof) const
     {
         return squares / fmax(count - ddof, 0.0);
+    }
+    __device__ double variance(double ddof) const
+    {
+        return scaled_variance(ddof) / this->scale / this->scale;
     }
 
     __device__ cudev_scalar finish(const Work &work, int64_t) const
     {
-        return to_scalar(work.op == CUDEV_STD ? sqrt(variance(work.ddof)) : variance(work.ddof));
+        if (work.op == CUDEV_STD)
+            return to_scalar(sqrt(scaled_variance(work.ddof)) / this->scale);
+        return to_scalar(variance(work.ddof));
     }
 };

@@ -63,6 +63,9 @@ template <class E> struct Stats {
         stats.min = least.finish(as(CUDEV_MIN), length);
         stats.max = greatest.finish(as(CUDEV_MAX), length);
         stats.mean = sum.mean(stats.count);
+        if (!isfinite(stats.mean) && stats.count > 0 && infs == 0) // only the sum has overflowed
+            stats.mean = moments.mean_less(0);
+        stats.mean_low = moments.mean_less(stats.mean);
         stats.var = moments.variance(0);
         return stats;
     }

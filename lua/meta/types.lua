@@ -174,6 +174,7 @@
 ---@field infs integer
 ---@field sum number
 ---@field mean number
+---@field mean_low number? What rounding took from a mean of over 1024 standard deviations; merging needs it.
 ---@field var number
 ---@field min number?
 ---@field max number?

@@ -294,6 +294,40 @@ for _, backend in ipairs(helper.backends) do
       end
     end)
 
+    it("give a standard deviation whose square is beyond f64, and a mean whose sum is", function()
+      for _, size in ipairs({ 1.7e308, 1e200, 1e153, 2 ^ 400, 2 ^ -400, 1e-200, 1e-310 }) do
+        local array <close> = filled("f64", size, 8192)
+        array:slice(1, 4096):fill(0)
+        local stats = array:stats()
+        assert.near(size / 2, array:std(), 1e-11 * size)
+        assert.near(size / 2, array:reshape({ 4096, 2 }):std({ axis = 1 })[2], 1e-11 * size)
+        assert.near(size / 2, stats.mean, 1e-11 * size)
+        oracle.check("var", "f64", (size / 2) ^ 2, stats.var, nil, "of " .. size)
+        array:slice(1, 4096):fill(-size)
+        assert.near(size, array:std(), 1e-11 * size)
+        assert.near(size, m:array({ size, -size }):std(), 1e-11 * size)
+      end
+      assert.near(math.sqrt(3) * 1e300, m:array({ 1e-300, 1, 4e300, 0 }):std(), 1e289)
+    end)
+
+    it("give the variance of nanosecond timestamps, whole or merged", function()
+      -- In f64 they are multiples of 256.
+      for dtype, step in pairs({ i64 = 1, f64 = 256 }) do
+        local values = {}
+        for i = 0, 9999 do
+          values[i + 1] = 1790000000000000000 + step * (i % 1000)
+        end
+        local array <close> = assert(m:array(values, dtype))
+        local parts = { array:slice(1, 333):stats(), array:slice(334, 400):stats() }
+        local merged = cudev.merge_stats({ cudev.merge_stats(parts), array:slice(401):stats() })
+        local exact = 83333.25 * step ^ 2
+        for _, variance in ipairs({ array:var(), array:stats().var, merged.var }) do
+          assert.near(exact, variance, 1e-13 * exact)
+        end
+      end
+      assert.equal(2 ^ 63, m:array({ math.mininteger, math.maxinteger }, "i64"):std())
+    end)
+
     it("divide by the length less ddof", function()
       local array <close> = assert(m:array({ { 1, 2, 6 }, { 0, 0, 3 } }))
       assert.near(26 / 5, array:var({ ddof = 1 }), 1e-14)

@@ -52,6 +52,18 @@ static long double average(line values, int64_t count)
     return (cudev_dtype_is_real(values.dtype) ? real_sum(values) : (long double)integer_sum(values)) / count;
 }
 
+/* How far the mean lies above `centre`. */
+static long double mean_less(line values, int64_t count, long double centre)
+{
+    long double deviations = 0;
+    for (int64_t i = 0; i < values.length; i++) {
+        long double value = number(values, i);
+        if (counts(values, value))
+            deviations += value - centre;
+    }
+    return deviations / count;
+}
+
 /* Two passes; the second also measures what rounding left of the mean. */
 static long double variance(line values, int64_t count, double ddof)
 {
@@ -137,7 +149,7 @@ static cudev_answer var(line values)
 
 static cudev_answer std(line values)
 {
-    return real(sqrt(var(values).scalar.real));
+    return real(sqrtl(variance(values, values.length, values.work->ddof)));
 }
 
 static cudev_answer norm_1(line values)
@@ -205,6 +217,7 @@ static cudev_answer stats(line values)
     out.count = values.length - out.nans;
     out.sum = sum(values).scalar;
     out.mean = (double)average(values, out.count);
+    out.mean_low = (double)mean_less(values, out.count, out.mean);
     out.var = (double)variance(values, out.count, 0);
     if (out.count > 0) {
         out.argmin = extreme(values, false) + 1;

@@ -27,25 +27,44 @@ function merge.flaw(part)
       return ("its %s is not a proper number"):format(key)
     end
   end
+  if type(part.mean_low or 0) ~= "number" then
+    return "its mean_low is not a proper number"
+  end
 end
 
 ---@return cudev.Stats
 function merge.empty() return { count = 0, nans = 0, infs = 0, sum = 0, mean = 0 / 0, var = 0 / 0 } end
+
+---Rounding a mean costs a merged variance about 2^-52 * mean / deviation of its value. So a mean of more than 1024
+---standard deviations keeps what was rounded off, as `mean_low`.
+---@param total cudev.Stats With its new `var`.
+---@param step number
+local function move_mean(total, step)
+  local low = (total.mean_low or 0) + step
+  local mean = total.mean + low
+  low = low - (mean - total.mean)
+  total.mean, total.mean_low = mean, nil
+  if low ~= 0 and math.abs(mean) > 1024 * math.sqrt(total.var) then
+    total.mean_low = low
+  end
+end
 
 ---Chan's formula, which never subtracts two large sums of squares.
 ---@param total cudev.Stats
 ---@param part cudev.Stats
 local function add_moments(total, part)
   if total.count == 0 then
-    total.mean, total.var = part.mean, part.var
+    total.mean, total.mean_low, total.var = part.mean, part.mean_low, part.var
     return
   end
-  local weight, distance = part.count / (total.count + part.count), part.mean - total.mean
-  total.var = (1 - weight) * total.var + weight * part.var + weight * (1 - weight) * distance * distance
+  local count = total.count + part.count
+  local kept, weight = total.count / count, part.count / count
+  local distance = (part.mean - total.mean) + ((part.mean_low or 0) - (total.mean_low or 0))
+  total.var = kept * total.var + weight * part.var + kept * weight * distance * distance
   if math.abs(distance) < math.huge then
-    total.mean = total.mean + weight * distance
+    move_mean(total, weight * distance)
   else
-    total.mean = (1 - weight) * total.mean + weight * part.mean
+    total.mean, total.mean_low = kept * total.mean + weight * part.mean, nil
   end
 end
 
