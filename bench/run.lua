@@ -1,5 +1,5 @@
 -- Runs the benchmarks, and prints their tables as Markdown. With no GPU, those that need none.
---   usage: lua5.4 bench/run.lua BUILD [commands] [host] [gpu]
+--   usage: lua5.4 bench/run.lua BUILD [commands] [files] [host] [gpu]
 
 package.path = "./?.lua;" .. package.path
 local cudev = require("cudev")
@@ -21,6 +21,9 @@ print(
 -- First, while this process is small and has no context.
 if gpu and is_wanted("commands") then
   require("bench.commands")()
+end
+if gpu and cudev.runtime_version() > 0 and is_wanted("files") then
+  require("bench.files")()
 end
 if is_wanted("host") then
   require("bench.sharing")()

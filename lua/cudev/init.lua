@@ -73,6 +73,7 @@ end)
 cudev.merge_stats = public(function(list) return require("cudev.compute.stats.merge").concatenated(list) end)
 
 core.use_size_parser(units.size)
+core.use_loader(public(function(...) return require("cudev.compute.tensors").load(...) end))
 if not replay.settled and replay.from_environment() then
   local ok, message = cudev.replay(replay.from_environment())
   assert(ok, "CUDEV_MACHINE: " .. tostring(message))

@@ -69,25 +69,58 @@ function core.open_managers() end
 ---@param parse fun(value: any): integer?, string?
 function core.use_size_parser(parse) end
 
----@param path string
----@return { count: integer, dtype: cudev.Dtype }?, string?, string?
-function core.describe_npy(path) end
+---m:load checks its arguments, and then calls this.
+---@param load fun(manager: cudev.Manager, path: string, name: string?): cudev.Array?, string?, string?
+function core.use_loader(load) end
+
+---By their names in safetensors: the bytes of an element in a file, and the type that it becomes.
+---@type table<string, { size: integer, dtype: cudev.Dtype }>
+core.stored_types = {}
 
 ---@param manager cudev.Manager
----@return cudev.Scan?, string?, string?
-function core.open_scan(manager) end
+---@param path string A Matrix Market array file.
+---@return cudev.Array?, string?, string?
+function core.load_matrix_market(manager, path) end
 
----Reduces a stretch of an .npy file, a piece at a time.
----@class cudev.Scan
-local Scan = {}
+---@param path string A regular file.
+---@return cudev.File?, string?, string?
+function core.open_file(path) end
 
----@param path string
----@param first integer Counted from 0.
+---An array as it lies in a file.
+---@class cudev.Tensor
+---@field name string? In a safetensors file.
+---@field type string A key of core.stored_types, if cudev reads it.
+---@field shape integer[]
+---@field count integer
+---@field offset integer Of its first byte.
+---@field big_endian boolean?
+---@field fortran_order boolean?
+
+---Its failures do not name it.
+---@class cudev.File
+---@field size integer
+---@field version string Differs once the file has been changed or replaced.
+local File = {}
+
+---@param offset integer
+---@param bytes integer
+---@return string?, string?, string?
+function File:read(offset, bytes) end
+
+---@return cudev.Tensor?, string?, string?
+function File:npy_header() end
+
+---@param manager cudev.Manager
+---@param tensor cudev.Tensor
+---@return cudev.Array?, string?, string?
+function File:load(manager, tensor) end
+
+---Reduces as much of a stretch as takes a few tenths of a second, and at least a chunk.
+---@param manager cudev.Manager
+---@param tensor cudev.Tensor
+---@param first integer Counted from 0, in the file's own order.
 ---@param count integer
----@return true?, string?, string?
-function Scan:start(path, first, count) end
-
----@return cudev.Stats? piece, string?, string?
-function Scan:step() end
+---@return cudev.Stats[]? chunks, string?, string?
+function File:scan(manager, tensor, first, count) end
 
 return core

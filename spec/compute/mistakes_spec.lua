@@ -37,7 +37,7 @@ for _, backend in ipairs(helper.backends) do
         a:fill(0, 1, 2); a:table(1); a:bytes(1); a:pointer(1); a:to_dlpack(1); a:save(path, "f32"); y:copy(x, 1);
         y:mul(x, x); y:scale(2, x); y:axpy(2, x, x); a:sum(nil, { axis = 1 }); a:norm({ axis = 1 }, 1);
         a:norm(1, {}, 1); a:var({}, 1); a:dot(a, nil, 1); m:zeros(1, "f32", 5); m:scratch(1, "f32", 5);
-        m:random(1, "f32", 0, 10); m:array({ 1 }, "f32", { 1, 1 }); m:load(path, "f32"); m:return_buffer("f32", 4);
+        m:random(1, "f32", 0, 10); m:array({ 1 }, "f32", { 1, 1 }); m:load(path, nil, 1); m:return_buffer("f32", 4);
         m:wrap(x:pointer(), 1, "f64", nil, 1); m:from_dlpack(x:to_dlpack(), nil, 1); m:load_matrix(path, "f32", 1);
         m:csr({}, "f32"); m:set_limit(4, "GiB"); m:stream(1); m:sync(1); m:usage("live"); m:collect(1);
         m:enable_peer_access(m, false); m.device:memory("total"); m.device:attr("warp_size", "x");

@@ -2,6 +2,8 @@ local fake = require("spec.support.fake")
 local helper = require("spec.support.helper")
 local json = require("dkjson")
 local tables = require("cudev.util.tables")
+local tensor_files = require("spec.support.tensor_files")
+local terminal = require("spec.support.terminal")
 
 local function assert_close(expected, actual)
   for key, value in pairs(expected) do
@@ -90,10 +92,114 @@ for _, backend in ipairs(helper.backends) do
       )
     end)
 
+    it("keeps the variance of timestamps across files, shards and --merge", function()
+      for dtype, step in pairs({ i64 = 1, f64 = 256 }) do
+        local values = {}
+        for i = 0, 999 do
+          values[i + 1] = 1790000000000000000 + step * i
+        end
+        local a, b = saved(tables.slice(values, 1, 334), dtype), saved(tables.slice(values, 335, 1000), dtype)
+        for _, result in ipairs({
+          stats({ "--json", a, b }),
+          merged({ stats({ "--json", a }).stdout, stats({ "--json", b }).stdout }),
+          merged({ stats({ "--part", "1/2", a, b }).stdout, stats({ "--part", "0/2", a, b }).stdout }),
+        }) do
+          assert.near(83333.25, json.decode(result.stdout).var / step ^ 2, 1e-9)
+        end
+      end
+    end)
+
+    it("merges what a released cudev wrote with a shard of its own", function()
+      local path = helper.write_to(helper.folder() .. "/a.npy", helper.read(saved({ 1, 2, 3, 6 }, "i32")))
+      local released = '{"count":2,"nans":0,"infs":0,"sum":3,"mean":1.5,"var":0.25,"min":1,"max":2,'
+        .. '"argmin":1,"argmax":2,"shard":{"part":0,"parts":2,"input":"d2a0e12e43fbcbfa"}}'
+      assert.equal(
+        stats({ "--json", path }).stdout,
+        merged({ released, stats({ "--part", "1/2", path }).stdout }).stdout
+      )
+    end)
+
+    it("gives the same bits with one thread as with all", function()
+      local path = helper.path("a.npy")
+      helper.backends.replay.open():random(4500000, "f64", 4):save(path)
+      local cpu = require("cudev.core").system.allowed_cpus()[1]
+      local command = { "taskset", "-c", cpu, helper.command, "stats", "--json", backend.flags, path }
+      local alone = helper.run(command, { env = backend.env })
+      assert.equal(4500000, json.decode(alone.stdout).count)
+      assert.equal(alone.stdout, stats({ "--json", path }).stdout)
+    end)
+
+    local function checkpoint()
+      return tensor_files.safetensors({
+        { "embed.weight", "F32", "[2,2]", string.pack("<ffff", 1, 2, 3, 6) },
+        { "layer.bias", "F32", "[3]", string.pack("<fff", 0.5, 0 / 0, 0 / 0) },
+        { "\\u001b[0m", "F8_E5M2", "[1]", "\x7c" },
+        { "packed", "F4", "[2]", "\0" },
+        { "step", "I64", "[]", string.pack("<i8", 123456) },
+        { "unused", "BF16", "[0]", "" },
+      })
+    end
+
+    it("takes the tensors of one type as one array, and asks for --each for several", function()
+      local path = tensor_files.safetensors({ { "b", "I8", "[2]", "\1\255" }, { "a", "I8", "[1,2]", "\9\3" } })
+      local whole = stats({ "--json", path }).stdout
+      assert.equal(stats({ "--json", saved({ 1, -1, 9, 3 }, "i32") }).stdout, whole)
+      local shards =
+        { stats({ "--part", "0/3", path }), stats({ "--part", "1/3", path }), stats({ "--part", "2/3", path }) }
+      assert_close(json.decode(whole), json.decode(merged(tables.pluck(shards, "stdout")).stdout))
+      local mixed = stats({ path, saved({ 1 }) })
+      assert.equal(2, mixed.status)
+      assert.matches("several types (f64, i8); give --each", mixed.stderr, 1, true)
+      assert.equal(0, stats({ saved({ 1 }), saved({ 1 }, "u8") }).status)
+    end)
+
+    it("prints a row for each tensor, and marks NaN and infinity", function()
+      local result = stats({ "--each", checkpoint() })
+      assert.equal(
+        [[
+  name          type     shape   nans  infs     min     max       mean  var
+  embed.weight  f32      2x2        .     .       1       6          3  3.5
+! layer.bias    f32      3          2     .     0.5     0.5        0.5    0
+! ?[0m          f8_e5m2  1          .     1     inf     inf        inf    -
+  step          i64      scalar     .     .  123456  123456  1.235e+05    0
+  unused        bf16     0          .     .       -       -          -    -
+NaN or infinity in 2 of 5, first in layer.bias
+]],
+        result.stdout
+      )
+      assert.matches('tensor "packed": its type is F4, .* left out', result.stderr)
+    end)
+
+    it("gives each object its name, and its file's where two have that name", function()
+      local file, other = saved({ 4, 5 }), tensor_files.safetensors({ { "step", "U8", "[1]", "\7" } })
+      local rows = json.decode(stats({ "--each", "--json", file, checkpoint(), other }).stdout)
+      assert.same(tables.merge(json.decode(stats({ "--json", file }).stdout), { name = file }), rows[1])
+      assert.same({ "layer.bias", 2, 1 }, { rows[3].name, rows[3].nans, rows[3].argmax })
+      assert.same({ 7, other .. ":step", 7 }, { #rows, rows[7].name, rows[7].sum })
+      assert.equal("[]\n", stats({ "--each", "--json", tensor_files.safetensors({}) }).stdout)
+    end)
+
+    local it_with_terminal =
+      helper.needing("plain-build", not helper.sanitized, helper.needing("tmux", terminal.is_available(), it))
+
+    it_with_terminal("shows its progress on a terminal, and ends at Ctrl-C or when the file shrinks", function()
+      local path = tensor_files.sparse_npy(1 << 40)
+      local command = tables.joined(tables.joined(helper.command, { "stats", path }), backend.flags)
+      local interrupted <close> = terminal.open(command, backend.env)
+      interrupted:await("reading: %d+%%")
+      interrupted:keys("C-c")
+      interrupted:await("ended 130")
+      assert.is_nil(interrupted:screen():find("reading"))
+
+      local cut_short <close> = terminal.open(command, backend.env)
+      cut_short:await("reading: %d+%%")
+      helper.run({ "truncate", "-s", "1M", path })
+      cut_short:await("ended 2")
+      assert.matches("it became shorter while it was read", cut_short:screen("-J"))
+    end)
+
     it("stays within 512 MiB for a larger file", function()
-      local header = helper.read(saved({}, "f64")):gsub("%(0,%), }" .. (" "):rep(8), "(100000000,), }")
-      local path = helper.write(header)
-      helper.run({ "truncate", "-s", #header + 800000000, path })
+      local path = tensor_files.sparse_npy(800000000)
       -- A child starts with its parent's peak, so a small process stands between.
       local code = [[local native = require("support.native")
         local output = table.remove(arg)
@@ -109,6 +215,10 @@ for _, backend in ipairs(helper.backends) do
       local path = saved({ 1, 2 })
       for cause, args in pairs({
         truncated = { path, helper.write(helper.read(path):sub(1, -2)) },
+        gzip = { helper.write(helper.run({ "gzip", "-c", path }).stdout) },
+        ["it is Matrix Market"] = { helper.write("%%MatrixMarket matrix array real general\n1 1\n1\n") },
+        ["F4, which cudev does not read; %-%-each"] = { checkpoint() },
+        ["can not be used together"] = { "--each", "--part", "0/2", path },
         SLURM_PROCID = { "--shard", path },
         ["I/N"] = { "--part", "3/3", path },
       }) do

@@ -16,6 +16,7 @@ local REPORTED = {
   pick = { backend = OPENING .. "identify", host = "malloc calloc mmap tsearch opendir" },
   lease = { backend = OPENING .. "identify", host = "malloc calloc mmap tsearch opendir" },
   reduce = { backend = OPENING .. "fill random check_pointer follow", host = "malloc calloc mmap tsearch" },
+  files = { backend = OPENING, host = "malloc calloc realloc mmap tsearch fopen newlocale" },
   solve = {
     backend = OPENING .. "fill multiply scale axpy plan_spmv spmv",
     host = "malloc calloc realloc mmap tsearch fopen newlocale",
@@ -54,7 +55,7 @@ local function assert_reported(calls, outcomes)
   end
 end
 
-for _, workload in ipairs({ "pick", "lease", "reduce", "solve" }) do
+for _, workload in ipairs({ "pick", "lease", "reduce", "files", "solve" }) do
   describe("a whole " .. workload .. " says why, leaks nothing and can be done again", function()
     it("when a backend call fails", function()
       local outcomes = sweep(workload, "backend")

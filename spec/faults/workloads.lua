@@ -68,6 +68,23 @@ workloads.reduce = {
   end,
 }
 
+local checkpoint = write("saved.safetensors", "")
+local column = write("column.mtx", "%%MatrixMarket matrix array real general\n2 1\n4.5\n-1\n")
+
+---The tensor is large enough for threads and pinned memory.
+workloads.files = {
+  keeps_manager = true,
+  answer = "2 4.5",
+  run = function()
+    local m = must(cudev.manager(0))
+    local a <close> = must(m:scratch(200000))
+    a[#a] = 2
+    a:save(checkpoint)
+    local loaded <close> = must(m:load(checkpoint, "array"))
+    return numbers({ loaded[#a], must(m:load(column)):max() })
+  end,
+}
+
 local matrix = write("a.mtx", "%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 4\n2 1 1\n2 2 3\n")
 
 ---Conjugate gradients, which solve two equations in two steps.

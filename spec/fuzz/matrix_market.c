@@ -1,4 +1,5 @@
-/* A Matrix Market file gives valid, sorted CSR with finite values, and the same again once written out. */
+/* A Matrix Market file gives valid, sorted CSR with finite values, and the same again once written out;
+ * or an array in proportion to the file. */
 #include "core/formats/matrix_market.h"
 
 #include <ctype.h>
@@ -22,7 +23,7 @@ static bool may_be_slow(const uint8_t *data, size_t size)
 static cudev_status read_text(const void *text, size_t size, cudev_host_csr *out, cudev_error *err)
 {
     FILE *file = fmemopen((void *)text, size, "r");
-    cudev_status status = cudev_matrix_market_read(file, out, err);
+    cudev_status status = cudev_matrix_market_read(file, out, NULL, err);
     fclose(file);
     return status;
 }
@@ -62,6 +63,17 @@ static void check(const cudev_host_csr *csr)
     free(text);
 }
 
+static void check_as_array(const uint8_t *data, size_t size)
+{
+    cudev_host_dense dense = {0};
+    cudev_error err = {0};
+    FILE *file = fmemopen((void *)data, size, "r");
+    if (!is_refused(cudev_matrix_market_read(file, NULL, &dense, &err), &err))
+        assert(dense.rows >= 0 && dense.cols >= 0 && dense.rows * dense.cols <= 2 * (int64_t)size);
+    fclose(file);
+    free(dense.values);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     cudev_host_csr csr = {0};
@@ -69,5 +81,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!may_be_slow(data, size) && !is_refused(read_text(data, size, &csr, &err), &err))
         check(&csr);
     cudev_matrix_market_free(&csr);
+    check_as_array(data, size);
     return 0;
 }

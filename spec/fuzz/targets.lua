@@ -75,6 +75,32 @@ local dump, matrix = seed("xml_import/two-gpus.xml"), seed("link_import/two-gpus
 targets.xml_import = importer({ dump, seed("xml_import/old.xml") }, matrix)
 targets.link_import = importer({ matrix, seed("link_import/terminal.txt") }, dump)
 
+---The input is a header, before as many bytes of data as the seeds describe. What is accepted can be loaded.
+targets.safetensors = {
+  seeds = { seed("safetensors/checkpoint.json"), seed("safetensors/one.json") },
+  feed = function(input, path)
+    local DATA_BYTES, file_path = 24, path .. ".safetensors"
+    do
+      local out <close> = assert(io.open(file_path, "wb"))
+      assert(out:write(string.pack("<s8", input), ("\1"):rep(DATA_BYTES)))
+    end
+    local file <close> = assert(require("cudev.core").open_file(file_path))
+    local list = parse(function() return require("cudev.compute.tensors").list(file_path, file) or {} end)
+    assert(cudev.backend() == "replay" or cudev.replay("pcie-8"))
+    for _, tensor in ipairs(list or {}) do
+      local array <close>, message, code = assert(cudev.manager()):load(file_path, tensor.name)
+      if array then
+        assert(#array == tensor.count and #array <= DATA_BYTES, "it has other elements than the file")
+        local is_widened = array.dtype ~= tensor.type:lower()
+        assert(is_widened or array:bytes():find("^\1*$"), "it was not read from the data")
+      else
+        assert(code == "BAD_INPUT" and message:find("does not read"), message)
+      end
+    end
+    return list ~= nil
+  end,
+}
+
 local function reads(reader, value, holds)
   local result, cause = reader(value)
   assert(result == nil and type(cause) == "string" or result and holds(result), "the result is not sound")

@@ -4,12 +4,12 @@
 #include <math.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/threads.h"
 
 typedef struct {
     cudev_job job;
@@ -40,17 +40,6 @@ static void *work(void *data)
     return NULL;
 }
 
-/* The thread starts with every signal blocked, so that the host's handlers stay on the host's threads. */
-static int start(pthread_t *thread, timed_job *task)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(thread, NULL, work, task);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return failure;
-}
-
 cudev_status cudev_deadline_run(cudev_job job, double seconds, cudev_error *err)
 {
     timed_job *task = calloc(1, sizeof *task);
@@ -60,7 +49,7 @@ cudev_status cudev_deadline_run(cudev_job job, double seconds, cudev_error *err)
     task->call = "its start";
     sem_init(&task->done, 0, 0);
     pthread_t thread;
-    if (start(&thread, task)) {
+    if (!cudev_thread_start(&thread, work, task)) {
         free(task);
         return cudev_error_set(err, CUDEV_OUT_OF_MEMORY, "cannot start a thread to ask the driver");
     }

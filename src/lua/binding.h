@@ -167,6 +167,11 @@ void cudev_lua_push_stats(lua_State *L, cudev_dtype dtype, const cudev_stats *st
 /* Adds every reduction to the table of methods on top of the stack. */
 void cudev_lua_add_reductions(lua_State *L);
 
+/* files.c */
+
+/* m:load */
+int cudev_lua_load(lua_State *L);
+
 /* matrix.c */
 
 cudev_sparse *cudev_lua_check_matrix(lua_State *L, int index);
@@ -183,7 +188,7 @@ void cudev_lua_open_device(lua_State *L);
 void cudev_lua_open_manager(lua_State *L);
 void cudev_lua_open_array(lua_State *L);
 void cudev_lua_open_matrix(lua_State *L);
-void cudev_lua_open_scan(lua_State *L);
+void cudev_lua_open_files(lua_State *L);
 void cudev_lua_open_probe(lua_State *L);
 void cudev_lua_open_ledger(lua_State *L);
 void cudev_lua_open_system(lua_State *L);

@@ -1,5 +1,4 @@
 /* The Manager's methods that make an Array in its own memory. */
-#include "core/formats/npy.h"
 #include "lua/binding.h"
 
 /* For the methods that take a shape and then a type. */
@@ -68,30 +67,5 @@ static int from_values(lua_State *L)
     return cudev_lua_array_or_failure(L, status, &err);
 }
 
-static int close_file(lua_State *L)
-{
-    cudev_npy_close(lua_touserdata(L, 1));
-    return 0;
-}
-
-static int load(lua_State *L)
-{
-    cudev_lua_check_no_more_after_text(L, 2);
-    cudev_lua_check_manager(L, 1);
-    const char *path = cudev_lua_check_path(L, 2);
-    cudev_npy *file = cudev_lua_push_guard(L, sizeof *file, close_file);
-    cudev_array *array;
-    cudev_error err;
-    if (cudev_npy_open(path, file, &err) != CUDEV_OK)
-        return cudev_lua_fail(L, &err);
-    cudev_status status =
-        cudev_lua_new_array(L, 1, file->header.dtype, &file->header.shape, CUDEV_LASTING, &array, &err);
-    if (status == CUDEV_OK)
-        status = cudev_npy_load(file, array, &err);
-    return cudev_lua_array_or_failure(L, status == CUDEV_OK ? CUDEV_OK : cudev_error_wrap(&err, "%s", path),
-                                      &err);
-}
-
-const luaL_Reg cudev_lua_manager_arrays[] = {{"scratch", scratch},     {"zeros", zeros},
-                                             {"random", random_array}, {"array", from_values},
-                                             {"load", load},           {NULL, NULL}};
+const luaL_Reg cudev_lua_manager_arrays[] = {
+    {"scratch", scratch}, {"zeros", zeros}, {"random", random_array}, {"array", from_values}, {NULL, NULL}};

@@ -1,5 +1,5 @@
 /* Arrays to and from elsewhere: borrowed pointers, DLPack, other devices and files. */
-#include "core/formats/npy.h"
+#include "core/formats/transfer.h"
 #include "core/memory/dlpack.h"
 #include "lua/binding.h"
 
@@ -58,7 +58,8 @@ static int from_dlpack(lua_State *L)
     return 1;
 }
 
-const luaL_Reg cudev_lua_manager_imports[] = {{"wrap", wrap}, {"from_dlpack", from_dlpack}, {NULL, NULL}};
+const luaL_Reg cudev_lua_manager_imports[] = {
+    {"wrap", wrap}, {"from_dlpack", from_dlpack}, {"load", cudev_lua_load}, {NULL, NULL}};
 
 static const cudev_array *check_with_shape(lua_State *L, cudev_shape *shape)
 {
@@ -107,7 +108,7 @@ static int save(lua_State *L)
     cudev_shape shape;
     const cudev_array *array = check_with_shape(L, &shape);
     cudev_error err;
-    cudev_lua_require_ok(L, cudev_npy_save(path, array, &shape, &err), &err);
+    cudev_lua_require_ok(L, cudev_save(path, array, &shape, &err), &err);
     lua_pushboolean(L, true);
     return 1;
 }

@@ -58,8 +58,8 @@ static int load_matrix(lua_State *L)
     cudev_dtype dtype = check_value_type(L, 3, CUDEV_F64);
     cudev_host_csr *csr = cudev_lua_push_guard(L, sizeof *csr, free_loaded);
     cudev_error err;
-    return cudev_matrix_market_load(path, csr, &err) == CUDEV_OK ? push_matrix(L, csr, dtype)
-                                                                 : cudev_lua_fail(L, &err);
+    return cudev_matrix_market_load(path, csr, NULL, &err) == CUDEV_OK ? push_matrix(L, csr, dtype)
+                                                                       : cudev_lua_fail(L, &err);
 }
 
 static int64_t check_extent(lua_State *L, const char *key)

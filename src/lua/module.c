@@ -15,7 +15,7 @@ int luaopen_cudev_core(lua_State *L)
     cudev_lua_open_manager(L);
     cudev_lua_open_array(L);
     cudev_lua_open_matrix(L);
-    cudev_lua_open_scan(L);
+    cudev_lua_open_files(L);
     cudev_lua_open_probe(L);
     cudev_lua_open_ledger(L);
     cudev_lua_open_system(L);

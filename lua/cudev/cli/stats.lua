@@ -4,6 +4,8 @@ local parser = require("cudev.cli.parser")
 local tables = require("cudev.util.tables")
 
 local KEYS = { "count", "nans", "infs", "sum", "mean", "var", "min", "max", "argmin", "argmax" }
+local JSON_ORDER = tables.joined(tables.joined({ "name" }, KEYS), { "mean_low", "shard", "part", "parts", "input" })
+local QUIET_SECONDS, SECONDS_BETWEEN_UPDATES = 0.5, 0.1
 
 ---@param value string
 ---@return { part: integer, parts: integer }?
@@ -27,6 +29,36 @@ local function slurm_part()
   )
 end
 
+---@param total integer
+---@return fun(elements: integer) advance Shows how much has been read, once that has taken a while.
+local function progress(total)
+  local now = require("cudev.core").system.steady_clock
+  local done, due = 0, now() + QUIET_SECONDS
+  return function(elements)
+    done = done + elements
+    if now() >= due then
+      console.status(("reading: %d%%"):format(math.floor(100 * done / total)))
+      due = now() + SECONDS_BETWEEN_UPDATES
+    end
+  end
+end
+
+---@generic T
+---@param args table
+---@param work fun(manager: cudev.Manager): T
+---@return T
+local function on_a_gpu(args, work)
+  -- The claim spreads a node's tasks over its GPUs.
+  local wanted = require("cudev.pick.request").from_values({ count = 1, timeout = args.timeout }, "pick")
+  local grant = require("cudev.pick").obtain(tables.merge(wanted, { claim = true }))
+  local _ <close> = require("cudev.lease.ledger").draft(grant.entry)
+  failure.check(require("cudev.core").start_devices(args.timeout or require("cudev.machine.snapshot").TIMEOUT))
+  local manager <close> = failure.check(require("cudev.compute.managers").manager(grant.choice.gpus[1]))
+  local result = work(manager)
+  console.status(nil)
+  return result
+end
+
 ---@param args table
 ---@return cudev.Stats
 local function reduce(args)
@@ -35,30 +67,41 @@ local function reduce(args)
   if args.shard and not shard then
     shard = slurm_part()
   end
-  local input, part, parts = scan.open(args.files), 0, 1
+  local sources = scan.sources(args.files)
+  scan.check_joinable(sources)
+  local first, limit = 0, scan.count(sources)
   if shard then
-    part, parts = shard.part, shard.parts
+    first, limit =
+      scan.shard_start(limit, shard.part, shard.parts), scan.shard_start(limit, shard.part + 1, shard.parts)
   end
-  -- The claim spreads a node's tasks over its GPUs.
-  local wanted = require("cudev.pick.request").from_values({ count = 1, timeout = args.timeout }, "pick")
-  local grant = require("cudev.pick").obtain(tables.merge(wanted, { claim = true }))
-  local _ <close> = require("cudev.lease.ledger").draft(grant.entry)
-  failure.check(require("cudev.core").start_devices(args.timeout or require("cudev.machine.snapshot").TIMEOUT))
-  local manager <close> = failure.check(require("cudev.compute.managers").manager(grant.choice.gpus[1]))
-  local first, limit = scan.shard_start(input.count, part, parts), scan.shard_start(input.count, part + 1, parts)
-  local stats = scan.run(
-    manager,
-    input,
-    first,
-    limit,
-    function(fraction) console.status(("reading: %.0f%%"):format(100 * fraction)) end
+  local stats = on_a_gpu(
+    args,
+    function(manager) return scan.run(manager, sources, first, limit, progress(limit - first)) end
   )
-  console.status(nil)
   if shard then
-    return tables.merge(stats, { shard = tables.merge(shard, { input = input.fingerprint }) })
+    return tables.merge(stats, { shard = tables.merge(shard, { input = scan.fingerprint(sources) }) })
   end
   return stats
 end
+
+---@param args table
+---@return cudev.StatsRow[]
+local function reduce_each(args)
+  local scan = require("cudev.compute.stats.scan")
+  local sources = tables.filter(scan.sources(args.files), function(source)
+    local problem = require("cudev.compute.tensors").unreadable(source.path, source.tensor)
+    if problem then
+      console.note(problem .. ", so it is left out")
+    end
+    return not problem
+  end)
+  return on_a_gpu(args, function(manager) return scan.each(manager, sources, progress(scan.count(sources))) end)
+end
+
+---On one line, so that the outputs of tasks that share a pipe do not interleave.
+---@param value table
+---@return string
+local function as_json(value) return require("cudev.util.json").encode(value, JSON_ORDER, true) end
 
 ---@param stats cudev.Stats
 ---@return string[]
@@ -74,37 +117,56 @@ local function lines_for(stats)
   end)
 end
 
+---@param args table
+local function answer_whole(args)
+  local stats
+  if args.merge then
+    stats = require("cudev.compute.stats.saved").merge(args.files)
+  else
+    stats = reduce(args)
+  end
+  if args.json or args.shard or args.part then
+    console.answer(as_json(stats))
+  else
+    console.answer(lines_for(stats))
+  end
+end
+
+---@param args table
+local function answer_each(args)
+  local rows = reduce_each(args)
+  if args.json then
+    console.answer(as_json(tables.map(rows, function(row) return tables.merge(row.stats, { name = row.name }) end)))
+  else
+    console.answer(require("cudev.cli.stats_table")(rows))
+  end
+end
+
 ---@type cudev.Command
 return {
-  summary = "One-pass statistics of .npy files taken as one array.",
+  summary = "One-pass statistics of .npy and safetensors files.",
   examples = {
     "cudev stats part*.npy",
+    "cudev stats --each model.safetensors",
     "srun -n 8 --gpus-per-task=1 cudev stats --shard big.npy | cudev stats --merge -",
   },
   define = function(command)
     command
-      :argument("files", ".npy files; with --merge, outputs of --json (- is standard input).")
+      :argument("files", "Taken as one array; with --merge, outputs of --json (- is standard input).")
       :argname("FILE")
       :args("+")
-    command:flag("--json", "Print one JSON object, with every digit.")
+    command:flag("--json", "Print JSON, with every digit.")
+    local each = command:flag("--each", "Print a row for each tensor or file, and mark NaN and infinity.")
     local merge = command:flag("--merge", "Join outputs of --json or --shard; needs no GPU.")
-    command:mutex(merge, command:flag("--shard", "Reduce this Slurm task's part, and print JSON."))
+    command:mutex(each, merge, command:flag("--shard", "Reduce this Slurm task's part, and print JSON."))
     local part = command:option("--part", "Reduce part I of N, from 0, and print JSON."):argname("I/N")
-    command:mutex(merge, part:convert(parser.reading("--part", read_part)))
+    command:mutex(each, merge, part:convert(parser.reading("--part", read_part)))
   end,
   run = function(args)
-    local stats
-    if args.merge then
-      stats = require("cudev.compute.stats.saved").merge(args.files)
+    if args.each then
+      answer_each(args)
     else
-      stats = reduce(args)
-    end
-    if args.json or args.shard or args.part then
-      -- One line, so that the outputs of tasks that share a pipe do not interleave.
-      local order = tables.joined(KEYS, { "shard", "part", "parts", "input" })
-      console.answer(require("cudev.util.json").encode(stats, order, true))
-    else
-      console.answer(lines_for(stats))
+      answer_whole(args)
     end
   end,
 }

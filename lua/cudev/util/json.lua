@@ -100,24 +100,30 @@ local function decode_typed(source, at, null)
   return result, after, problem or flaw
 end
 
----@param path string
+---@param source string
+---@param name string What messages call it.
 ---@param is_generated boolean? A program wrote it, so the slips of typing need not be looked for.
----@return any[] values Every value in the file, one after another; null is `json.null`.
-function json.read_all(path, is_generated)
+---@return any[] values Every value in the text, one after another; null is `json.null`.
+function json.decode_all(source, name, is_generated)
   local decode = decode_typed
   if is_generated then
     decode = dkjson.decode
   end
-  local source, values, at = files.read(path), {}, 1
+  local values, at = {}, 1
   repeat
     local parsed, value, after, problem = pcall(decode, source, at, json.null)
     if not parsed or problem then
       failure.pass_on_fatal(value)
-      failure.raise("BAD_INPUT", "%s: it is not JSON: %s", files.name(path), problem or "it is nested too deeply")
+      failure.raise("BAD_INPUT", "%s: it is not JSON: %s", name, problem or "it is nested too deeply")
     end
     values[#values + 1], at = value, after
   until not source:find("%S", at)
   return values
 end
+
+---@param path string
+---@param is_generated boolean?
+---@return any[] values
+function json.read_all(path, is_generated) return json.decode_all(files.read(path), files.name(path), is_generated) end
 
 return json

@@ -61,6 +61,10 @@ function text.clip(value, most)
   return printable
 end
 
+---@param name string
+---@return string quoted For a message.
+function text.quote(name) return '"' .. text.clip(name, 200) .. '"' end
+
 ---@param word string
 ---@return string quoted For a POSIX shell.
 function text.shell_word(word)

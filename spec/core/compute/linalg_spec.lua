@@ -189,7 +189,7 @@ for _, backend in ipairs(helper.backends) do
         ["line 1: a Matrix Market file starts with"] = "2 2 1\n1 1 1\n",
         ['line 1: the format is "array"'] = "%%MatrixMarket matrix array real general\n1 1\n1\n",
         ['line 1: the values are "complex"'] = market("complex general", "1 1 1\n1 1 1 0\n"),
-        ['line 1: the symmetry is "hermitian"'] = market("real hermitian", "1 1 0\n"),
+        ['line 1: the symmetry is "lower"'] = market("real lower", "1 1 0\n"),
         ["line 1: it is longer than"] = ("x"):rep(70000),
         ["UTF-16"] = "\xff\xfe" .. real("1 1 0\n"):gsub(".", "%0\0"),
         ["line 1: it ends with CR alone"] = real("1 1 1\n1 1 1\n"):gsub("\n", "\r"),

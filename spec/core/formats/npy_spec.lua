@@ -4,11 +4,7 @@ local oracle = require("spec.support.oracle")
 
 local fails, raises = compute.fails, compute.raises
 
-local python
-for _, candidate in ipairs({ "python3", "/usr/bin/python3" }) do
-  python = python
-    or helper.has_program(candidate) and helper.run({ candidate, "-c", "import numpy" }).status == 0 and candidate
-end
+local python = require("spec.support.tensor_files").python_with("numpy")
 
 local function npy(header, data, version)
   return "\x93NUMPY"
@@ -41,6 +37,11 @@ for _, backend in ipairs(helper.backends) do
         i4 = { "i32", "i4" },
         i8 = { "i64", "i8" },
         u1 = { "u8", "B" },
+        i1 = { "i32", "b" },
+        i2 = { "i32", "i2" },
+        u2 = { "i32", "I2" },
+        u4 = { "i64", "I4" },
+        u8 = { "i64", "I8" },
       }
       for code, format in pairs(formats) do
         for version, order in ipairs({ "<", ">", "=" }) do
@@ -79,7 +80,7 @@ for _, backend in ipairs(helper.backends) do
         { "pickled", npy(header_of("'|O'", "(1,)"), "12345678") },
         { "complex", npy(header_of("'<c8'", "(1,)"), "12345678") },
         { "structured", npy(header_of("[('a', '<f8')]", "(1,)"), "12345678") },
-        { "<i2 is none of", npy(header_of("'<i2'", "(1,)"), "12") },
+        { "<U1 is none of", npy(header_of("'<U1'", "(1,)"), "1234") },
         { ".npz archive", "PK\3\4 and so on" },
         { "not an .npy file", "1,2,3\n4,5,6\n7,8,9\n" },
         { "version is 4", npy(header_of("'<f8'", "(0,)"), "", 4) },

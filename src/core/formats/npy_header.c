@@ -3,12 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "core/formats/wrappers.h"
+
 static const char magic[] = "\x93NUMPY";
 enum { MAGIC_BYTES = 6, V1_PREAMBLE = 10, V2_PREAMBLE = 12, DATA_ALIGNMENT = 64 };
-
-static const char *const type_codes[CUDEV_DTYPE_COUNT] = {
-    [CUDEV_F16] = "f2", [CUDEV_F32] = "f4", [CUDEV_F64] = "f8",
-    [CUDEV_I32] = "i4", [CUDEV_I64] = "i8", [CUDEV_U8] = "u1"};
 
 #define BAD(...) cudev_error_set(err, CUDEV_BAD_INPUT, __VA_ARGS__)
 
@@ -43,7 +41,7 @@ static bool read_quoted(cursor *text, char word[WORD])
     return true;
 }
 
-static cudev_status read_type(cursor *text, cudev_npy_header *out, cudev_error *err)
+static cudev_status read_type(cursor *text, cudev_tensor *out, cudev_error *err)
 {
     char descr[WORD];
     if (eat(text, "["))
@@ -52,18 +50,14 @@ static cudev_status read_type(cursor *text, cudev_npy_header *out, cudev_error *
         return BAD("the header's descr is damaged");
     const char *code = descr + (*descr && strchr("<>|=", *descr));
     out->big_endian = *descr == '>';
-    out->boolean = !strcmp(code, "b1");
-    for (int dtype = 0; dtype < CUDEV_DTYPE_COUNT; dtype++) {
-        if (type_codes[dtype] && !strcmp(out->boolean ? "u1" : code, type_codes[dtype])) {
-            out->dtype = dtype;
+    for (out->type = cudev_stored_types; out->type->name; out->type++)
+        if (out->type->npy_code && !strcmp(code, out->type->npy_code))
             return CUDEV_OK;
-        }
-    }
     if (*code == 'O')
         return BAD("it holds pickled Python objects");
     if (*code == 'c')
         return BAD("it holds complex numbers (%s)", descr);
-    return BAD("its type %s is none of float16, float32, float64, int32, int64, uint8 and bool", descr);
+    return BAD("its type %s is none of float16, float32, float64, the integers and bool", descr);
 }
 
 static bool read_dimension(cursor *text, int64_t *value)
@@ -79,7 +73,7 @@ static bool read_dimension(cursor *text, int64_t *value)
     return found;
 }
 
-static cudev_status read_shape(cursor *text, cudev_npy_header *out, cudev_error *err)
+static cudev_status read_shape(cursor *text, cudev_tensor *out, cudev_error *err)
 {
     cudev_shape *shape = &out->shape;
     bool more = true;
@@ -94,17 +88,17 @@ static cudev_status read_shape(cursor *text, cudev_npy_header *out, cudev_error 
     return CUDEV_OK;
 }
 
-static cudev_status read_order(cursor *text, cudev_npy_header *out, cudev_error *err)
+static cudev_status read_order(cursor *text, cudev_tensor *out, cudev_error *err)
 {
     out->fortran_order = eat(text, "True");
     return out->fortran_order || eat(text, "False") ? CUDEV_OK : BAD("the header's fortran_order is damaged");
 }
 
-static cudev_status read_dict(cursor text, cudev_npy_header *out, cudev_error *err)
+static cudev_status read_dict(cursor text, cudev_tensor *out, cudev_error *err)
 {
     static const struct {
         const char *key;
-        cudev_status (*read)(cursor *, cudev_npy_header *, cudev_error *);
+        cudev_status (*read)(cursor *, cudev_tensor *, cudev_error *);
     } fields[] = {{"descr", read_type}, {"fortran_order", read_order}, {"shape", read_shape}};
     enum { FIELDS = 3 };
     bool seen[FIELDS] = {false}, more = true;
@@ -128,16 +122,15 @@ static cudev_status read_dict(cursor text, cudev_npy_header *out, cudev_error *e
     return CUDEV_OK;
 }
 
-cudev_status cudev_npy_header_parse(const char *start, size_t length, int64_t file_bytes,
-                                    cudev_npy_header *out, cudev_error *err)
+cudev_status cudev_npy_header_parse(const char *start, size_t length, int64_t file_bytes, cudev_tensor *out,
+                                    cudev_error *err)
 {
     const unsigned char *bytes = (const unsigned char *)start;
-    if (length >= 2 && !memcmp(start, "PK", 2))
-        return BAD("it is an .npz archive; unzip it to get .npy files");
+    CUDEV_TRY(cudev_refuse_wrapper(start, length, err));
     if (length >= 1 && bytes[0] == 0x80)
         return BAD("it is pickled, not an .npy file");
     if (memcmp(start, magic, length < MAGIC_BYTES ? length : MAGIC_BYTES) != 0)
-        return BAD("it is not an .npy file");
+        return BAD("it is not an .npy file, nor safetensors or Matrix Market");
     if (length < V2_PREAMBLE)
         return BAD("it is truncated within its header");
     if (bytes[6] < 1 || bytes[6] > 3)
@@ -146,17 +139,16 @@ cudev_status cudev_npy_header_parse(const char *start, size_t length, int64_t fi
     uint32_t text_bytes = 0;
     size_t preamble = bytes[6] == 1 ? V1_PREAMBLE : V2_PREAMBLE;
     memcpy(&text_bytes, start + 8, preamble - 8);
-    *out = (cudev_npy_header){.data_offset = (int64_t)(preamble + text_bytes)};
-    if (out->data_offset > file_bytes)
+    *out = (cudev_tensor){.offset = (int64_t)(preamble + text_bytes)};
+    if (out->offset > file_bytes)
         return BAD("it is truncated within its header");
-    if ((size_t)out->data_offset > length)
+    if ((size_t)out->offset > length)
         return BAD("its header is longer than %d bytes, which is the limit", CUDEV_NPY_HEADER_LIMIT);
-    CUDEV_TRY(read_dict((cursor){start + preamble, start + out->data_offset}, out, err));
+    CUDEV_TRY(read_dict((cursor){start + preamble, start + out->offset}, out, err));
 
-    if (!cudev_shape_count(&out->shape, out->dtype, &out->count))
+    if (!cudev_shape_count(&out->shape, out->type->dtype, &out->count))
         return BAD("its header promises more bytes than a file can hold");
-    int64_t promised = out->count * (int64_t)cudev_dtype_size(out->dtype),
-            present = file_bytes - out->data_offset;
+    int64_t promised = out->count * (int64_t)out->type->size, present = file_bytes - out->offset;
     if (promised > present)
         return BAD("it is truncated: the header promises %lld bytes of data, and it holds %lld",
                    (long long)promised, (long long)present);
@@ -167,11 +159,13 @@ cudev_status cudev_npy_header_parse(const char *start, size_t length, int64_t fi
 cudev_status cudev_npy_header_format(cudev_dtype dtype, const cudev_shape *shape,
                                      char out[CUDEV_NPY_HEADER_LIMIT], size_t *length, cudev_error *err)
 {
-    if (!type_codes[dtype])
-        return cudev_error_set(err, CUDEV_UNSUPPORTED, "NumPy has no type for %s", cudev_dtype_names[dtype]);
+    const char *code = cudev_stored_types[dtype].npy_code;
+    if (!code)
+        return cudev_error_set(err, CUDEV_UNSUPPORTED, "name it .safetensors, since NumPy has no type for %s",
+                               cudev_dtype_names[dtype]);
     char *end = out + V1_PREAMBLE;
     end += sprintf(end, "{'descr': '%c%s', 'fortran_order': False, 'shape': (", dtype == CUDEV_U8 ? '|' : '<',
-                   type_codes[dtype]);
+                   code);
     for (int i = 0; i < shape->ndim; i++)
         end += sprintf(end, "%s%lld", i ? ", " : "", (long long)shape->dims[i]);
     end = stpcpy(end, shape->ndim == 1 ? ",), }" : "), }");
@@ -185,16 +179,4 @@ cudev_status cudev_npy_header_format(cudev_dtype dtype, const cudev_shape *shape
     memcpy(out + MAGIC_BYTES, (char[]){1, 0}, 2);
     memcpy(out + 8, &text_bytes, sizeof text_bytes);
     return CUDEV_OK;
-}
-
-int64_t cudev_npy_row_major(const cudev_npy_header *header, int64_t position)
-{
-    if (!header->fortran_order)
-        return position;
-    int64_t result = 0;
-    for (int i = 0; i < header->shape.ndim; i++) {
-        result = result * header->shape.dims[i] + position % header->shape.dims[i];
-        position /= header->shape.dims[i];
-    }
-    return result;
 }

@@ -1,0 +1,117 @@
+-- Which tensors a file holds, and m:load. A file's first bytes tell its format, whatever it is called.
+
+local core = require("cudev.core")
+local failure = require("cudev.util.failure")
+local tables = require("cudev.util.tables")
+local text = require("cudev.util.text")
+
+local tensors = {}
+
+local START_BYTES, MOST_SUGGESTED = 256, 3
+
+-- A checkpoint is loaded a tensor at a time, and its header would be parsed again for each.
+local last_parsed = {}
+
+---@param path string
+---@param tensor cudev.Tensor?
+---@return string
+local function describe(path, tensor)
+  if tensor and tensor.name then
+    return ("%s: tensor %s"):format(path, text.quote(tensor.name))
+  end
+  return path
+end
+
+---Like failure.check, for a File's methods.
+---@generic T
+---@param path string
+---@param tensor cudev.Tensor?
+---@param value T?
+---@param message string?
+---@param code string?
+---@return T
+function tensors.check(path, tensor, value, message, code)
+  if not value then
+    failure.raise(code or "IO", "%s: %s", describe(path, tensor), message)
+  end
+  return value
+end
+
+---@param path string
+---@param tensor cudev.Tensor
+---@return string? problem
+function tensors.unreadable(path, tensor)
+  if not core.stored_types[tensor.type] then
+    return ("%s: its type is %s, which cudev does not read"):format(describe(path, tensor), text.clip(tensor.type, 20))
+  end
+end
+
+---@param path string
+---@param file cudev.File
+---@param start string
+---@return cudev.Tensor[]
+local function list_safetensors(path, file, start)
+  local safetensors = require("cudev.compute.tensors.safetensors")
+  local header = tensors.check(path, nil, file:read(safetensors.find_header(path, start, file.size)))
+  if last_parsed.header ~= header or last_parsed.size ~= file.size then
+    last_parsed = { header = header, size = file.size, list = safetensors.parse(path, header, file.size) }
+  end
+  return last_parsed.list
+end
+
+---@param path string
+---@param file cudev.File
+---@return cudev.Tensor[]? list Not to be changed. nil for Matrix Market, which is text.
+function tensors.list(path, file)
+  local start = tensors.check(path, nil, file:read(0, math.min(file.size, START_BYTES)))
+  -- The JSON follows 8 bytes of length, which may be damaged.
+  if start:find("^....\0\0\0\0%s*{") or (start:find('^........{"') and not start:find("^.NUMPY")) then
+    return list_safetensors(path, file, start)
+  elseif start:gsub("[\0\128-\255]", ""):lower():find("^[%s%%]*matrixmarket") then -- also after a BOM, or in UTF-16
+    return nil
+  end
+  return { tensors.check(path, nil, file:npy_header()) }
+end
+
+---@param path string
+---@param list cudev.Tensor[]
+---@param name string?
+---@return cudev.Tensor
+local function choose(path, list, name)
+  local chosen = tables.find(list, function(tensor) return tensor.name == name end)
+  if chosen or (not name and #list == 1) then
+    return chosen or list[1]
+  elseif #list == 0 then
+    failure.raise("BAD_INPUT", "%s: it has no tensors", path)
+  end
+  local names = tables.pluck(list, "name")
+  local problem = ("it has %d tensors, so name one, such as"):format(#list)
+  if name then
+    problem = ("it has no tensor %s; the nearest:"):format(text.quote(name))
+    names = require("cudev.compute.tensors.nearest")(name, names, MOST_SUGGESTED)
+  end
+  local suggested = tables.map(tables.slice(names, 1, MOST_SUGGESTED), text.quote)
+  return failure.raise("BAD_INPUT", "%s: %s %s", path, problem, table.concat(suggested, ", "))
+end
+
+---@param manager cudev.Manager
+---@param path string
+---@param name string?
+---@return cudev.Array
+function tensors.load(manager, path, name)
+  local file <close> = failure.check(core.open_file(path))
+  local list = tensors.list(path, file)
+  if name and (not list or (list[1] and not list[1].name)) then
+    failure.raise("BAD_INPUT", "%s: it is not safetensors, so it has no tensor %s", path, text.quote(name))
+  elseif not list then
+    return failure.check(core.load_matrix_market(manager, path))
+  end
+  local tensor = choose(path, list, name)
+  local problem = tensors.unreadable(path, tensor)
+  if problem then
+    failure.raise("BAD_INPUT", "%s", problem)
+  end
+  return tensors.check(path, tensor, file:load(manager, tensor))
+end
+
+return tensors
