@@ -73,25 +73,32 @@ function tensors.list(path, file)
   return { tensors.check(path, nil, file:npy_header()) }
 end
 
+---@param list cudev.Tensor[]
+---@param name string?
+---@return string cause
+local function why_not_found(list, name)
+  if #list == 0 then
+    return "it has no tensors"
+  end
+  local names = tables.pluck(list, "name")
+  local cause = ("it has %d tensors, so name one, such as "):format(#list)
+  if name then
+    cause = ("it has no tensor %s; the nearest: "):format(text.quote(name))
+    names = require("cudev.compute.tensors.nearest")(name, names)
+  end
+  return cause .. table.concat(tables.map(tables.slice(names, 1, MOST_SUGGESTED), text.quote), ", ")
+end
+
 ---@param path string
 ---@param list cudev.Tensor[]
 ---@param name string?
 ---@return cudev.Tensor
 local function choose(path, list, name)
-  local chosen = tables.find(list, function(tensor) return tensor.name == name end)
-  if chosen or (not name and #list == 1) then
-    return chosen or list[1]
-  elseif #list == 0 then
-    failure.raise("BAD_INPUT", "%s: it has no tensors", path)
+  if not name and #list == 1 then
+    return list[1]
   end
-  local names = tables.pluck(list, "name")
-  local problem = ("it has %d tensors, so name one, such as"):format(#list)
-  if name then
-    problem = ("it has no tensor %s; the nearest:"):format(text.quote(name))
-    names = require("cudev.compute.tensors.nearest")(name, names, MOST_SUGGESTED)
-  end
-  local suggested = tables.map(tables.slice(names, 1, MOST_SUGGESTED), text.quote)
-  return failure.raise("BAD_INPUT", "%s: %s %s", path, problem, table.concat(suggested, ", "))
+  local tensor = tables.find(list, function(each) return each.name == name end)
+  return tensor or tensors.check(path, nil, nil, why_not_found(list, name), "BAD_INPUT")
 end
 
 ---@param manager cudev.Manager
@@ -103,7 +110,8 @@ function tensors.load(manager, path, name)
   local list = tensors.list(path, file)
   if name and (not list or (list[1] and not list[1].name)) then
     failure.raise("BAD_INPUT", "%s: it is not safetensors, so it has no tensor %s", path, text.quote(name))
-  elseif not list then
+  end
+  if not list then
     return failure.check(core.load_matrix_market(manager, path))
   end
   local tensor = choose(path, list, name)

@@ -1,5 +1,6 @@
--- The names most like one that was asked for. A tensor's name is long, and a wrong one often lacks a whole part, as
--- "layers.0.weight" does for "model.layers.0.weight". So they are compared by the triples of letters that they share.
+-- Sorts names by how like they are to one that was asked for. A tensor's name is long, and a wrong one often lacks a
+-- whole part, as "layers.0.weight" does for "model.layers.0.weight". So they are compared by the triples of letters
+-- that they share.
 
 local tables = require("cudev.util.tables")
 
@@ -18,9 +19,8 @@ end
 
 ---@param wanted string
 ---@param names string[]
----@param most integer
----@return string[] nearest The nearest first.
-return function(wanted, names, most)
+---@return string[] sorted The nearest first.
+return function(wanted, names)
   local wanted_triples, wanted_count = triples_of(wanted)
   local likeness = {}
   for _, name in ipairs(names) do
@@ -39,5 +39,5 @@ return function(wanted, names, most)
     end
     return a < b
   end)
-  return tables.slice(sorted, 1, most)
+  return sorted
 end
