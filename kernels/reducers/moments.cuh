@@ -21,20 +21,19 @@ struct Unscaled {
     static constexpr double scale = 1;
 };
 
-// a - b. An i64 may have more digits than an f64, so it is rounded only after the subtraction.
-__device__ inline double difference(int64_t a, int64_t b)
-{
-    double size = double(uint64_t(max(a, b)) - uint64_t(min(a, b)));
-    return a < b ? -size : size;
-}
+// a - b. An i64 may have more digits than an f64, so its two halves are subtracted apart.
 __device__ inline double difference(double a, double b)
 {
     return a - b;
 }
+__device__ inline double difference(int64_t a, int64_t b)
+{
+    return fma(double(int(a >> 32)) - double(int(b >> 32)), 0x1p32,
+               double(unsigned(a)) - double(unsigned(b)));
+}
 __device__ inline double difference(int64_t a, double b)
 {
-    int64_t last_bits = a & 0x7ff;
-    return (double(a - last_bits) - b) + double(last_bits);
+    return fma(double(int(a >> 32)), 0x1p32, -b) + double(unsigned(a));
 }
 
 // Variance from deviations around `shift`, the thread's first element, so that a large mean cancels nothing.

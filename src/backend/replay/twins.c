@@ -52,20 +52,13 @@ static long double average(line values, int64_t count)
     return (cudev_dtype_is_real(values.dtype) ? real_sum(values) : (long double)integer_sum(values)) / count;
 }
 
-/* How far the mean lies above `centre`. */
-static long double mean_less(line values, int64_t count, long double centre)
-{
-    long double deviations = 0;
-    for (int64_t i = 0; i < values.length; i++) {
-        long double value = number(values, i);
-        if (counts(values, value))
-            deviations += value - centre;
-    }
-    return deviations / count;
-}
+typedef struct {
+    long double centre, offset; /* the mean is their sum */
+    long double squares;        /* of the deviations from it */
+} moments;
 
 /* Two passes; the second also measures what rounding left of the mean. */
-static long double variance(line values, int64_t count, double ddof)
+static moments moments_of(line values, int64_t count)
 {
     long double centre = average(values, count), deviations = 0, squares = 0;
     for (int64_t i = 0; i < values.length; i++) {
@@ -76,7 +69,13 @@ static long double variance(line values, int64_t count, double ddof)
         }
     }
     squares -= deviations * deviations / count;
-    return (squares < 0 ? 0 : squares) / fmaxl((long double)count - ddof, 0);
+    return (moments){centre, deviations / count, squares < 0 ? 0 : squares};
+}
+
+static long double variance(line values)
+{
+    return moments_of(values, values.length).squares /
+           fmaxl((long double)values.length - values.work->ddof, 0);
 }
 
 /* The 0-based position of the first extreme, or of the first NaN that counts; -1 if there is neither. */
@@ -144,12 +143,12 @@ static cudev_answer argmax(line values)
 
 static cudev_answer var(line values)
 {
-    return real(variance(values, values.length, values.work->ddof));
+    return real(variance(values));
 }
 
 static cudev_answer std(line values)
 {
-    return real(sqrtl(variance(values, values.length, values.work->ddof)));
+    return real(sqrtl(variance(values)));
 }
 
 static cudev_answer norm_1(line values)
@@ -216,9 +215,10 @@ static cudev_answer stats(line values)
     }
     out.count = values.length - out.nans;
     out.sum = sum(values).scalar;
-    out.mean = (double)average(values, out.count);
-    out.mean_low = (double)mean_less(values, out.count, out.mean);
-    out.var = (double)variance(values, out.count, 0);
+    moments found = moments_of(values, out.count);
+    out.mean = (double)found.centre;
+    out.mean_low = (double)(found.centre - out.mean + found.offset);
+    out.var = (double)(found.squares / out.count);
     if (out.count > 0) {
         out.argmin = extreme(values, false) + 1;
         out.argmax = extreme(values, true) + 1;
