@@ -39,7 +39,7 @@ function Array:fill(value) end
 ---@return cudev.Array? copy, string?, string?
 function Array:to(manager) end
 
----@param path string An .npy file, which is replaced in one step.
+---@param path string Gets safetensors if it ends in .safetensors, and else .npy. It is replaced in one step.
 ---@return true
 function Array:save(path) end
 

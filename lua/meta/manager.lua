@@ -46,9 +46,10 @@ function Manager:zeros(shape, dtype) end
 ---@return cudev.Array?, string?, string?
 function Manager:random(shape, dtype, seed) end
 
----@param path string An .npy file.
+---@param path string An .npy, safetensors or Matrix Market array file.
+---@param name string? Of a tensor in a safetensors file that has several.
 ---@return cudev.Array?, string?, string?
-function Manager:load(path) end
+function Manager:load(path, name) end
 
 ---One pinned element, which a kernel writes and the host reads with no copy.
 ---@param dtype cudev.Dtype?

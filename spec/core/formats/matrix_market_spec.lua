@@ -44,6 +44,7 @@ for _, backend in ipairs(helper.backends) do
         ['line 3: the value "1e999" is not a finite number'] = "real general\n1 1\n1e999\n",
         ['line 3: the value "1.5" is not a whole number'] = "integer general\n1 1\n1.5\n",
         ["the value 9223372036854775808 is out of range"] = "unsigned-integer general\n1 1\n9223372036854775808",
+        ["line 1: it has no-break spaces"] = "real\u{a0}general\n1\u{a0}1\n1\n",
         ['line 1: the values are "pattern"'] = "pattern general\n1 1\n",
         ["line 2: a symmetric matrix must be square"] = "real symmetric\n2 1\n",
       }) do

@@ -71,7 +71,7 @@ for _, backend in ipairs(helper.backends) do
     it("is refused with its cause, before anything is allocated", function()
       local good = npy(header_of("'<f8'", "(2,)"), ("\0"):rep(16))
       local cases = {
-        { "truncated within its header", "" },
+        { "it is empty", "" },
         { "truncated within its header", good:sub(1, 30) },
         { "promises 16 bytes of data, and it holds 15", good:sub(1, -2) },
         { "promises 8796093022208 bytes", npy(header_of("'<f8'", "(1099511627776,)"), "") },

@@ -119,6 +119,8 @@ static cudev_status read_banner(reader *in, cudev_error *err)
     CUDEV_TRY(next_line(in, false, err));
     if (!in->at)
         return cudev_error_set(err, CUDEV_BAD_INPUT, "it is empty");
+    if (strstr(in->at, "\xc2\xa0"))
+        return BAD_LINE("it has no-break spaces, as text from a web page does; replace them with spaces");
     const char *mark = next_word(in), *object = next_word(in), *format = next_word(in);
     if (strcasecmp(mark + strspn(mark, "%"), "MatrixMarket") != 0 || strcasecmp(object, "matrix") != 0)
         return BAD_LINE("a Matrix Market file starts with \"%%%%MatrixMarket matrix\"");

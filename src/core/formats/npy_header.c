@@ -126,8 +126,10 @@ cudev_status cudev_npy_header_parse(const char *start, size_t length, int64_t fi
                                     cudev_error *err)
 {
     const unsigned char *bytes = (const unsigned char *)start;
+    if (length == 0)
+        return BAD("it is empty");
     CUDEV_TRY(cudev_refuse_wrapper(start, length, err));
-    if (length >= 1 && bytes[0] == 0x80)
+    if (bytes[0] == 0x80)
         return BAD("it is pickled, not an .npy file");
     if (memcmp(start, magic, length < MAGIC_BYTES ? length : MAGIC_BYTES) != 0)
         return BAD("it is not an .npy file, nor safetensors or Matrix Market");

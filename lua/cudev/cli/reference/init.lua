@@ -136,7 +136,11 @@ return {
       "m:random(shape, dtype, seed)",
       "Reals uniform in [0, 1), integers over their whole type; the same for a seed (0 by default) on both backends.",
     },
-    { "m:load(path)", "From an `.npy` file." .. FAILS .. "`BAD_INPUT` or `IO`." },
+    {
+      "m:load(path, name)",
+      "From an `.npy` or Matrix Market `array` file, or a tensor of a safetensors file; with no `name`, its \z
+        only one." .. FAILS .. "`BAD_INPUT` or `IO`.",
+    },
     {
       "m:return_buffer(dtype)",
       "The manager's pinned one-element Array of that type, which a kernel writes and the host reads with no copy.",
@@ -185,7 +189,11 @@ return {
     },
     { "a:fill(value)", "Sets every element; returns `a`." },
     { "a:to(manager)", "A copy on that manager's device." },
-    { "a:save(path)", "Writes an `.npy` file, replacing it in one step. NumPy has no bf16." },
+    {
+      "a:save(path)",
+      "Writes safetensors if `path` ends in `.safetensors`, and else `.npy`, which has no bf16. The file is replaced \z
+        in one step.",
+    },
     {
       "a:pointer(), a:to_dlpack()",
       "Its device address; and a `DLManagedTensorVersioned` that keeps the memory until its deleter is called.",
@@ -204,7 +212,8 @@ return {
     {
       "a:stats()",
       "In one pass, `{ count, nans, infs, sum, mean, var, min, max, argmin, argmax }`. NaNs count in `nans` and \z
-        in positions only; with no other element the last four are `nil`.",
+        in positions only; with no other element the last four are `nil`. A very large mean also has `mean_low`, \z
+        which merging needs.",
     },
     {
       "y:copy(x), y:scale(alpha), y:axpy(alpha, x), y:mul(x)",
