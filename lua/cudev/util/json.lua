@@ -101,29 +101,34 @@ local function decode_typed(source, at, null)
 end
 
 ---@param source string
----@param name string What messages call it.
+---@param at integer
+---@param name string What messages call the source.
 ---@param is_generated boolean? A program wrote it, so the slips of typing need not be looked for.
----@return any[] values Every value in the text, one after another; null is `json.null`.
-function json.decode_all(source, name, is_generated)
+---@return any value The next one; null is `json.null`.
+---@return integer? following Where more text follows it, if any does.
+function json.decode(source, at, name, is_generated)
   local decode = decode_typed
   if is_generated then
     decode = dkjson.decode
   end
-  local values, at = {}, 1
-  repeat
-    local parsed, value, after, problem = pcall(decode, source, at, json.null)
-    if not parsed or problem then
-      failure.pass_on_fatal(value)
-      failure.raise("BAD_INPUT", "%s: it is not JSON: %s", name, problem or "it is nested too deeply")
-    end
-    values[#values + 1], at = value, after
-  until not source:find("%S", at)
-  return values
+  local parsed, value, after, problem = pcall(decode, source, at, json.null)
+  if not parsed or problem then
+    failure.pass_on_fatal(value)
+    failure.raise("BAD_INPUT", "%s: it is not JSON: %s", name, problem or "it is nested too deeply")
+  end
+  return value, (source:find("%S", after))
 end
 
 ---@param path string
 ---@param is_generated boolean?
----@return any[] values
-function json.read_all(path, is_generated) return json.decode_all(files.read(path), files.name(path), is_generated) end
+---@return any[] values Every value in the file, one after another.
+function json.read_all(path, is_generated)
+  local source, values = files.read(path), {}
+  local at = 1 ---@type integer?
+  while at do
+    values[#values + 1], at = json.decode(source, at, files.name(path), is_generated)
+  end
+  return values
+end
 
 return json

@@ -100,7 +100,7 @@ end
 ---@param sources cudev.Source[]
 ---@param first integer From 0, in the files' own order.
 ---@param limit integer One past the last.
----@param advance fun(elements: integer) Is told of each that have been read.
+---@param advance fun(elements: integer) Is called as elements are read.
 ---@return cudev.Stats stats With positions in the whole of the sources.
 function scan.run(manager, sources, first, limit, advance)
   local total, before = merge.empty(), 0

@@ -114,9 +114,9 @@ end
 ---@param size integer Of the whole file.
 ---@return cudev.Tensor[] tensors In the order of their data. Their types may be ones that cudev does not read.
 function safetensors.parse(path, header, size)
-  local values, data_offset = json.decode_all(header, path .. ": its header"), LENGTH_BYTES + #header
-  local entries, spans = values[1], {}
-  if #values > 1 or not is_json(entries, "object") then
+  local entries, following = json.decode(header, 1, path .. ": its header")
+  local data_offset, spans = LENGTH_BYTES + #header, {}
+  if following or not is_json(entries, "object") then
     failure.raise("BAD_INPUT", "%s: its header is not one JSON object", path)
   end
   entries.__metadata__ = nil
