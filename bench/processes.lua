@@ -57,6 +57,16 @@ function processes.timed(line)
   end
 end
 
+---@param pids integer[]
+---@return number seconds
+function processes.processor_time(pids)
+  local total = 0
+  for _, pid in ipairs(pids) do
+    total = total + tonumber(assert(require("cudev.util.processes").read(pid, "schedstat")):match("%d+")) / 1e9
+  end
+  return total
+end
+
 ---@param seconds number
 ---@return string
 function processes.millis(seconds) return ("%.1f"):format(seconds * 1e3) end

@@ -1,42 +1,7 @@
--- Waiting and choosing, on replayed machines.
+-- Choosing by links, on replayed machines.
 
 local cudev = require("cudev")
 local measure = require("bench.measure")
-local native = require("support.native")
-local processes = require("bench.processes")
-local system = require("cudev.core").system
-
----@param pids integer[]
----@return number seconds
-local function processor_time(pids)
-  local total = 0
-  for _, pid in ipairs(pids) do
-    total = total + tonumber(require("cudev.util.files").first_line("/proc/" .. pid .. "/schedstat"):match("%d+")) / 1e9
-  end
-  return total
-end
-
----@return number cores
-local function idle_waiters()
-  local WAITERS, SECONDS, pids = 256, 4, {}
-  processes.new_ledger()
-  local _ <close> = assert(cudev.acquire({ count = "all" }))
-  for i = 1, WAITERS do
-    pids[i] = processes.start("cudev run --wait 600 --machine dgx-a100 true")
-  end
-  while require("cudev.lease.ledger").read(1).waiters < WAITERS do
-    system.sleep(0.2)
-  end
-  system.sleep(1)
-  local before = processor_time(pids)
-  system.sleep(SECONDS)
-  local used = processor_time(pids) - before
-  for _, pid in ipairs(pids) do
-    native.kill(pid, "KILL")
-    native.wait(pid, true)
-  end
-  return used / SECONDS
-end
 
 ---Random links leave nothing interchangeable; few kinds, and regular meshes, leave many ties.
 ---@type (fun(a: integer, b: integer, count: integer): string)[]
@@ -73,16 +38,9 @@ local function slowest_topology(count, step)
 end
 
 return function()
-  assert(cudev.replay("dgx-a100"))
-  local handover, cores = require("bench.handover")("--machine dgx-a100"), idle_waiters()
+  require("bench.queue")()
   local small, large = slowest_topology(16, 1), slowest_topology(64, 6)
-  measure.table("Sharing and choosing, on replayed machines", "work", "result", "target")
-  measure.row(
-    "from a release to the next waiter's job",
-    measure.judge(handover < 0.05, "%.1f ms", handover * 1e3),
-    "under 50"
-  )
-  measure.row("256 idle waiters", measure.judge(cores < 0.5, "%.2f cores", cores), "under 0.5")
+  measure.table("Choosing, on replayed machines", "work", "result", "target")
   measure.row("`topology`, 16 GPUs, the slowest case", measure.judge(small < 0.05, "%.1f ms", small * 1e3), "under 50")
   measure.row("`topology`, 64 GPUs, the slowest case", measure.judge(large < 0.5, "%.0f ms", large * 1e3), "under 500")
 end

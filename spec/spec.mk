@@ -22,7 +22,7 @@ $(SPEC_MODULES): $(BUILD)/%.so: spec/%.c $(BUILD)/config.h
 
 # The interpreter is not built with ASan, so its runtime is preloaded; spec/support/helper.lua keeps that from
 # programs other than Lua.
-test-sanitized: module
+test-sanitized: all spec-programs
 	@$(MAKE) specs BUILD=$(BUILD)/sanitized KERNELS=$(BUILD)/kernels \
 	    SANITIZE='-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer' \
 	    SPEC_PREFIX='LD_PRELOAD=$(shell $(CC) -print-file-name=libasan.so) ASAN_OPTIONS=protect_shadow_gap=0:allocator_may_return_null=1'

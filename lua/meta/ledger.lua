@@ -12,32 +12,35 @@ function core.make_ledger(folder) end
 function core.new_token() end
 
 ---@param folder string
----@return integer stamp Changes when a record comes or goes.
-function core.ledger_stamp(folder) end
-
----@param folder string
+---@param name string
 ---@param record table A Record, with its lists joined by commas.
----@return cudev.Entry?, string?, string?
-function core.publish(folder, record) end
+---@param date integer? The file's time, in seconds; now by default.
+---@return cudev.LedgerFile?, string?, string?
+function core.publish(folder, name, record, date) end
 
 ---@param folder string
----@param own_since integer? Given, waiters are only counted.
----@return table? records With their lists joined by commas.
+---@return cudev.Records? records With their lists joined by commas.
 ---@return string?, string?
-function core.read_ledger(folder, own_since) end
+function core.read_ledger(folder) end
 
----A published record, which lasts until it is withdrawn, closed or collected.
----@class cudev.Entry
-local Entry = {}
+---@param folder string
+---@param name string
+---@return cudev.Record|false|nil record False if it is not alive.
+---@return string?, string?
+function core.read_record(folder, name) end
+
+---A record in one folder, which lasts until it is withdrawn, closed or collected.
+---@class cudev.LedgerFile
+local LedgerFile = {}
 
 ---Shows that its owner is still there.
-function Entry:touch() end
+---@return boolean exists
+function LedgerFile:touch() end
 
-function Entry:withdraw() end
+function LedgerFile:withdraw() end
 
 ---Lets go of it, and leaves the record in the ledger.
-function Entry:leave() end
+function LedgerFile:leave() end
 
----Gives it to a keeper, so that it outlasts an exec.
----@return true?, string?, string?
-function Entry:hand_over() end
+---@return integer descriptor It holds the lock.
+function LedgerFile:descriptor() end

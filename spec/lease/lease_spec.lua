@@ -33,6 +33,13 @@ local function listed() return (json.decode(run("list", "--json").stdout)) end
 
 local function files() return helper.run({ "ls", "-A", folder .. "/replay" }).stdout end
 
+---A lease of another process's: a waiter keeps nothing from the process whose lease it waits for.
+local function hold(args)
+  local holder = start("run", { args, "--", "sh", "-c", "echo up; exec sleep 60" })
+  helper.await(function() return holder:output() == "up\n" end)
+  return holder
+end
+
 local function await_waiters(count)
   helper.await(function() return #listed().waiters == count end)
 end
@@ -79,6 +86,16 @@ describe("leases", function()
       use(1, { [0] = { memory_free = 65 * GiB, processes = processes } })
       local _ <close> = assert(cudev.acquire({ share = "30G" }))
       assert.equal(45 * GiB, cudev.pick().gpus[1].memory_available)
+    end)
+
+    it("credit a process's memory once among its leases, and choose by the test that confirms", function()
+      local own = { { pid = require("cudev.core").system.pid(), memory = 10 * GiB } }
+      use(1, { [0] = { memory_free = 70 * GiB, processes = own } })
+      local _ <close> = assert(cudev.acquire({ share = "10G" }))
+      local _ <close> = assert(cudev.acquire({ share = "10G" }))
+      assert.equal(60 * GiB, cudev.pick().gpus[1].memory_available)
+      assert.equal("TIMEOUT", select(3, cudev.acquire({ share = "1G", min_free = "65G", wait = 0.1 })))
+      assert(cudev.acquire({ share = "1G", min_free = "60G" })):release()
     end)
 
     it("fit n shares of 1/n, and no more, beside the driver's own memory", function()
@@ -187,6 +204,24 @@ describe("leases", function()
       assert.equal("0,1", indexes(cudev.acquire({ count = 2, wait = 10 })))
     end)
 
+    it("give the job no child, and survive the keeper's death", function()
+      local job <close> = hold({ "-n2" })
+      assert.equal("", helper.read(("/proc/%d/task/%d/children"):format(job.pid, job.pid)) or "")
+      local keeper = helper.await(function() return helper.keeper_of(job.pid) end)
+      assert.is_nil(require("cudev.util.tables").set(require("cudev.util.processes").ancestry(keeper))[job.pid])
+      require("support.native").kill(keeper, "KILL")
+      helper.await(function() return not helper.keeper_of(job.pid) end)
+      assert.same({ 125 }, { run("run", { "true" }).status, job:poll() })
+    end)
+
+    it("leave no keeper, record or open pipe behind", function()
+      local script = '"$@" run --machine "$0" -- sh -c "echo \\$\\$; sleep 0.2" | cat'
+      local pid =
+        helper.run({ "sh", "-c", script, machine, helper.command }, { env = { CUDEV_LOCK_DIR = folder } }).stdout
+      helper.await(function() return not helper.keeper_of(tonumber(pid)) end)
+      assert.equal("", files())
+    end)
+
     it("nest: a job's own leases stay within its grant and exclude each other", function()
       use(4)
       local code = [[cudev.replay(arg[1]) local a, b = cudev.acquire(), cudev.acquire{ share = "1G" }
@@ -229,18 +264,21 @@ describe("leases", function()
 
     it("keep free GPUs from later requests, but only those that they could use", function()
       use(3)
-      local held <close> = assert(cudev.acquire({ gpus = 0 }))
+      local held <close> = hold({ "--gpus", "0" })
       local waiter <close> = start("run", { "-n2", "--gpus", "0,1", "--wait", "30", "true" })
       await_waiters(1)
-      assert.equal("2", indexes(cudev.acquire({ count = "all" })))
+      do
+        local rest <close> = cudev.acquire({ count = "all" })
+        assert.equal("2", indexes(rest))
+      end
       assert.matches("kept for .* ahead in the queue", select(2, cudev.acquire({ gpus = 1 })))
-      held:release()
+      held:kill("KILL")
       assert.equal(0, waiter:wait().status)
     end)
 
     it("keep nothing when more than leases is in their way, or once they fall silent", function()
       use(3, { [2] = { processes = { { pid = 1 } } } })
-      local _ <close> = assert(cudev.acquire({ gpus = 0 }))
+      local _ <close> = hold({ "--gpus", "0" })
       local _ <close> = start("run", { "-n3", "--wait", "30", "true" })
       await_waiters(1)
       assert(cudev.acquire()):release()
@@ -254,12 +292,82 @@ describe("leases", function()
 
     it("keep their user's quota from that user's later requests", function()
       use(4)
-      local held <close> = assert(cudev.acquire())
+      local held <close> = hold({})
       local waiter <close> = start("run", { "-n2", "--max-held", "2", "--wait", "30", "true" })
       await_waiters(1)
       assert.matches("ahead in the queue", select(2, cudev.acquire({ max_held = 2 })))
-      held:release()
+      held:kill("KILL")
       assert.equal(0, waiter:wait().status)
+    end)
+
+    it("keep nothing from a request with a higher limit or none, while their own max_held blocks them", function()
+      use(8)
+      local _ <close> = hold({})
+      local _ <close> = start("run", { "--max-held", "1", "--wait", "30", "true" })
+      await_waiters(1)
+      assert.same({ 0, 0 }, { run("run", { "-n7", "true" }).status, run("run", { "--max-held", "4", "true" }).status })
+    end)
+
+    it("keep nothing from the process whose lease they wait for, whoever waits behind them", function()
+      use(2)
+      local first <close> = assert(cudev.acquire())
+      local all <close> = start("run", { "-n2", "--wait", "30", "true" })
+      await_waiters(1)
+      local small <close> = start("run", { "--wait", "30", "true" })
+      await_waiters(2)
+      assert(cudev.acquire()):release()
+      first:release()
+      assert.same({ 0, 0 }, { all:wait().status, small:wait().status })
+    end)
+
+    it("keep their turn against a holder whose lease they can do without", function()
+      use(3)
+      local _ <close> = assert(cudev.acquire({ gpus = 0 }))
+      local _ <close> = hold({ "--gpus", "1" })
+      local _ <close> = start("run", { "-n2", "--wait", "30", "true" })
+      await_waiters(1)
+      assert.matches("ahead in the queue", select(2, cudev.acquire()))
+    end)
+
+    it("keep nothing when a reservation outlasts their wait", function()
+      use(2)
+      run("reserve", { "--for", "1h" })
+      local _ <close> = start("run", { "-n2", "--wait", "30m", "true" })
+      await_waiters(1)
+      assert.equal(0, run("run", { "true" }).status)
+      local _ <close> = start("run", { "-n2", "--wait", "2h", "true" })
+      await_waiters(2)
+      assert.equal(125, run("run", { "true" }).status)
+    end)
+
+    it("enrol again in their old places when their records go", function()
+      use(1)
+      local held <close> = hold({})
+      local log, waiters = helper.write(""), {}
+      for i = 1, 4 do
+        waiters[i] = start("run", { "--wait", "30", "--", "sh", "-c", 'echo $1 >>"$0"', log, i })
+        await_waiters(i)
+      end
+      helper.run({ "sh", "-c", 'rm "$0"/replay/waiter*', folder })
+      await_waiters(4)
+      held:kill("KILL")
+      for _, waiter in ipairs(waiters) do
+        local _ <close> = waiter:wait()
+      end
+      assert.equal("1\n2\n3\n4\n", helper.read(log))
+    end)
+
+    it("go on when the one ahead in their line is stopped", function()
+      use(1)
+      local held <close> = hold({})
+      local first <close> = start("run", { "--wait", "30", "true" })
+      await_waiters(1)
+      local second <close> = start("run", { "--wait", "30", "true" })
+      await_waiters(2)
+      first:kill("STOP")
+      held:kill("KILL")
+      helper.run({ "sh", "-c", 'touch -d "6 seconds ago" "$0"/replay/waiter*', folder })
+      assert.equal(0, second:wait(10).status)
     end)
 
     it("keep no GPU on which a stranger runs, or that they are only watching", function()
@@ -407,6 +515,15 @@ describe("leases", function()
       local result =
         helper.lua("print(cudev.acquire())", { env = { CUDEV_MACHINE = machine, CUDEV_LOCK_DIR = folder } })
       assert.matches("ledger .*Not a directory\tIO", result.stdout)
+    end)
+
+    it("that cannot be read is not taken for empty in silence", function()
+      folder = helper.write("a file")
+      for _, command in ipairs({ "pick", "list" }) do
+        local result = run(command, {})
+        assert.equal(0, result.status)
+        assert.equal(1, select(2, result.stderr:gsub("warning: cannot read the ledger [^\n]*Not a directory", "")))
+      end
     end)
 
     local private = { "unshare", "--mount", "sh", "-c" }

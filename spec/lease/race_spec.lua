@@ -1,24 +1,10 @@
 local helper = require("spec.support.helper")
 local machines = require("spec.support.machines")
+local released = require("spec.support.released")
+local tables = require("cudev.util.tables")
+local users = require("spec.support.users")
 
 local JOBS = helper.sanitized and 32 or 256
-
--- A copy of cudev that other users can read, wherever the checkout is.
-local copy = helper.folder()
-local plain_build = helper.sanitized and helper.build .. "/.." or helper.build
-helper.run({
-  "sh",
-  "-c",
-  [[mkdir "$0"/build && cp -r lua scripts spec/support/witness.lua "$0" &&
-  cp -r "$1"/cudev "$1"/relaunch.so "$2"/support "$0"/build && chmod -R a+rX "$0"]],
-  copy,
-  plain_build,
-  helper.build,
-})
-
-local function as_user(uid)
-  return { "setpriv", "--reuid", uid, "--regid", uid, "--clear-groups", "sh", "-c", 'umask 077; exec "$@"', "sh" }
-end
 
 local Race = {}
 Race.__index = Race
@@ -28,30 +14,25 @@ local function race(gpus)
   local self = setmetatable({ log = helper.write(""), machine = machines.file(machines.idle(gpus)), jobs = {} }, Race)
   helper.run({ "chmod", "a+rw", self.log, self.machine })
   helper.run({ "chmod", "1777", folder })
-  local cpath = copy .. "/build/?.so;" .. (os.getenv("LUA_CPATH") or ";")
-  self.env =
-    { CUDEV_LOCK_DIR = folder .. "/ledger", CUDEV_BUILD = copy .. "/build", LUA_CPATH_5_4 = cpath, LD_PRELOAD = false }
+  self.env = tables.merge(users.env, { CUDEV_LOCK_DIR = folder .. "/ledger" })
   return self
 end
 
-function Race:cudev(args, uid)
-  local argv = {
-    uid and as_user(uid) or {},
-    "lua5.4",
-    copy .. "/scripts/cudev",
-    args[1],
-    "--machine",
-    self.machine,
-    { table.unpack(args, 2) },
-  }
-  self.jobs[#self.jobs + 1] = helper.start(argv, { env = self.env })
+function Race:cudev(args, uid, is_released)
+  local command, env = users.command, self.env
+  if is_released then
+    self.released = self.released or released.build()
+    command, env = { "lua5.4", self.released .. "/scripts/cudev" }, tables.merge(env, { CUDEV_BUILD = false })
+  end
+  local argv = { users.as(uid), command, args[1], "--machine", self.machine, { table.unpack(args, 2) } }
+  self.jobs[#self.jobs + 1] = helper.start(argv, { env = env })
   return self.jobs[#self.jobs]
 end
 
 function Race:job(job)
   local witness = {
     "lua5.4",
-    copy .. "/witness.lua",
+    users.root .. "/witness.lua",
     self.log,
     job.name or "job",
     job.share or 80,
@@ -59,7 +40,7 @@ function Race:job(job)
     job.closes and not helper.sanitized and "close" or nil,
   }
   local share = job.share and { "--share", job.share .. "G" } or {}
-  return self:cudev({ "run", "--wait", "100", share, "-n", job.count or 1, "--", witness }, job.uid)
+  return self:cudev({ "run", "--wait", "100", share, "-n", job.count or 1, "--", witness }, job.uid, job.is_released)
 end
 
 ---The names of the jobs in the order of their starts.
@@ -81,10 +62,8 @@ function Race:__close()
   end
 end
 
-local has_users = helper.is_root
-  and helper.has_program("setpriv")
-  and race(1):cudev({ "snapshot" }, 60001):wait().status == 0
-local with_users = helper.needing("root", has_users)
+local with_users = helper.needing("root", users.are_available)
+local with_released = helper.needing("git-history", released.is_available)
 
 describe("jobs that race", function()
   it("are caught by the witness when nothing keeps them apart", function()
@@ -103,18 +82,18 @@ describe("jobs that race", function()
     assert.equal(JOBS, #r:finish())
   end)
 
-  for title, users in pairs({ ["as one user"] = false, ["as two users under umask 077"] = true }) do
-    local it = users and with_users or it
+  for title, has_users in pairs({ ["as one user"] = false, ["as two users under umask 077"] = true }) do
+    local it = has_users and with_users or it
     it("are never promised too much, amid kills, stops and closed descriptors, " .. title, function()
       local r <close> = race(8)
-      local random, stopped = helper.random(users and 1 or 2), {}
+      local random, stopped = helper.random(has_users and 1 or 2), {}
       for i = 1, JOBS do
         r:job({
           share = random(2) == 1 and random(10, 50) or nil,
           count = random(8) == 1 and 2,
           closes = random(3) == 1,
           seconds = 0.05,
-          uid = users and 60001 + i % 2,
+          uid = has_users and 60001 + i % 2,
         })
       end
       for _ = 1, JOBS // 2 do
@@ -138,6 +117,15 @@ describe("jobs that race", function()
     end)
   end
 
+  with_released("never get a GPU twice when half of them are the released cudev's", function()
+    local r <close> = race(4)
+    local random = helper.random(3)
+    for i = 1, JOBS // 2 do
+      r:job({ is_released = i % 2 == 0, share = random(3) == 1 and 50 or nil, closes = random(3) == 1 })
+    end
+    assert.equal(JOBS // 2, #r:finish())
+  end)
+
   it("all start at once when there is a GPU for each", function()
     local r <close> = race(8)
     for _ = 1, 8 do
@@ -149,7 +137,7 @@ describe("jobs that race", function()
     end
     for _, each in ipairs({ r, picks }) do
       each:finish()
-      local outputs = require("cudev.util.tables").pluck(each.jobs, "stdout")
+      local outputs = tables.pluck(each.jobs, "stdout")
       table.sort(outputs)
       assert.equal("0\n1\n2\n3\n4\n5\n6\n7\n", table.concat(outputs))
     end
@@ -174,6 +162,16 @@ describe("the queue", function()
     end
     assert.equal(0, large.status, "it was not served while the stream lasted")
     r:finish()
+  end)
+
+  with_released("keeps its order between the released cudev and this one", function()
+    local r <close> = race(1)
+    local id = r:cudev({ "reserve", "--for", "1m" }):wait().stderr:match("release (%x+)")
+    for i = 1, 6 do
+      await_waiting(r:job({ name = i, is_released = i % 3 == 0 }))
+    end
+    r:cudev({ "release", id })
+    assert.equal("123456", table.concat(r:finish()))
   end)
 
   with_users("lets a second user in ahead of the rest of a sweep", function()

@@ -20,6 +20,7 @@ end
 
 helper.root = shell("pwd")
 helper.build = os.getenv("CUDEV_BUILD") or helper.root .. "/build"
+helper.plain_build = helper.build:gsub("/sanitized$", "")
 helper.is_root = system.uid() == 0
 
 local scratch = shell("d=$(mktemp -d) && chmod 755 $d && echo $d")
@@ -236,6 +237,17 @@ function helper.cudev(args, options) return helper.run({ helper.command, args },
 ---Runs Lua code in a new process, with `cudev` loaded.
 function helper.lua(code, options)
   return helper.run({ "lua5.4", "-l", "cudev", helper.write(code, "script.lua") }, options)
+end
+
+---The process id of the keeper of that `cudev run`, while there is one.
+function helper.keeper_of(pid)
+  local processes = require("cudev.util.processes")
+  for entry in helper.run({ "ls", "/proc" }).stdout:gmatch("%f[^\0\n]%d+") do
+    local words = processes.read(tonumber(entry), "cmdline") or ""
+    if words:find("^cudev%-keeper%z") and words:find("\0" .. pid .. "\0", 1, true) then
+      return tonumber(entry)
+    end
+  end
 end
 
 ---A seeded generator with math.random's interface (SplitMix64), which leaves math.random alone.

@@ -45,6 +45,18 @@ function console.note(message)
   io.stderr:write("cudev: " .. text.printable(message) .. "\n")
 end
 
+---@type table<string, true>
+local warned = {}
+
+---Gives each warning once, however often its cause is met.
+---@param message string
+function console.warn(message)
+  if not warned[message] then
+    warned[message] = true
+    console.note("warning: " .. message)
+  end
+end
+
 ---@param lines any[]
 function console.details(lines)
   console.status(nil)

@@ -71,6 +71,7 @@ function cli.main(words)
     local args = parser.parse(words)
     command = assert(parser.command(args.command))
     choose_machine(command, args)
+    require("cudev.lease.ledger").warn = console.warn
     return command.run(args) or 0
   end)
   if not ok then

@@ -1,20 +1,18 @@
-local Holdings = require("cudev.lease.holdings")
 local console = require("cudev.cli.console")
 local gpus = require("cudev.machine.gpus")
 local holders = require("cudev.lease.holders")
 local ledger = require("cudev.lease.ledger")
+local records = require("cudev.lease.records")
 local snapshot = require("cudev.machine.snapshot")
 local tables = require("cudev.util.tables")
 
 local NEEDS = { driver_version = true, utilization = true, temperature = true, power = true, processes = true }
 
----@param records cudev.Record[]
----@param is_wanted fun(record: cudev.Record): boolean
----@return cudev.Record[] sorted Oldest first.
-local function oldest_first(records, is_wanted)
-  local sorted = tables.filter(records, is_wanted)
-  table.sort(sorted, function(a, b) return a.since < b.since end)
-  return sorted
+---@param list cudev.Record[] Is sorted.
+---@return cudev.Record[]
+local function oldest_first(list)
+  table.sort(list, function(a, b) return a.since < b.since end)
+  return list
 end
 
 ---@type cudev.Command
@@ -26,10 +24,12 @@ return {
     command:flag("--json", "Print the snapshot, with leases and waiters.")
   end,
   run = function(args)
-    local needs = not args.json and tables.merge(NEEDS, { links = args.topo, cpus = args.topo }) or nil
-    local machine, records = snapshot.take(needs, args.timeout), ledger.read_if_possible()
-    local leases = oldest_first(records, Holdings.holds)
-    local waiters = oldest_first(records, function(record) return record.kind == "waiter" end)
+    local needs
+    if not args.json then
+      needs = tables.merge(NEEDS, { links = args.topo, cpus = args.topo })
+    end
+    local machine, found = snapshot.take(needs, args.timeout), ledger.read_if_possible()
+    local leases, waiters = oldest_first(tables.filter(found, records.holds)), oldest_first(ledger.waiters(found))
     if args.json then
       local lists = { leases = tables.map(leases, holders.of), waiters = tables.map(waiters, holders.of) }
       console.answer(require("cudev.machine").encode(tables.merge(machine, lists)))

@@ -16,8 +16,6 @@ return {
   run = function(args)
     local grant = choosing.obtain(args, "pick", { claim = not args.dry_run })
     console.answer(choosing.format(grant, args.format))
-    if grant.entry then
-      grant.entry:leave()
-    end
+    grant.entry:leave()
   end,
 }

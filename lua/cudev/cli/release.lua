@@ -20,10 +20,11 @@ local function own_reservation(records)
     records,
     function(record) return record.kind == "reservation" and record.uid == system.uid() end
   )
-  local named = os.getenv("CUDEV_LEASE")
-  local current = named
-    and named ~= ""
-    and (find(records, named) or failure.raise("NO_MATCH", "the reservation %s (CUDEV_LEASE) has ended", named))
+  local named = os.getenv("CUDEV_LEASE") or ""
+  local current = find(records, named)
+  if named ~= "" and not current then
+    failure.raise("NO_MATCH", "the reservation %s (CUDEV_LEASE) has ended", named)
+  end
   if current and current.kind == "reservation" then
     return current
   elseif #own == 0 then
@@ -44,14 +45,19 @@ return {
   end,
   run = function(args)
     local records = ledger.read()
-    local record = args.id and failure.check(find(records, args.id), "there is no reservation " .. args.id, "BAD_INPUT")
-      or own_reservation(records)
+    local record
+    if args.id then
+      local all = tables.joined(records, ledger.waiters(records))
+      record = failure.check(find(all, args.id), "there is no reservation " .. args.id, "BAD_INPUT")
+    else
+      record = own_reservation(records)
+    end
     if record.kind ~= "reservation" then
       failure.raise("BAD_INPUT", "%s is a %s, not a reservation; it ends by itself", record.id, record.kind)
     elseif record.uid ~= system.uid() and system.uid() ~= 0 then
       failure.raise("BAD_INPUT", "only its owner, %s, or root can release %s", holders.of(record).user, record.id)
     end
-    failure.check(os.remove(ledger.folder() .. "/" .. record.file))
+    ledger.remove(record)
     console.note("released " .. record.id)
   end,
 }

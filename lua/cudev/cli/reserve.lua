@@ -11,8 +11,10 @@ local LONGEST = 366 * 86400
 ---@return string?
 local function read_term(value)
   local seconds, cause = units.duration(value)
-  return seconds and seconds > 0 and seconds <= LONGEST and seconds or nil,
-    cause or "a reservation lasts more than 0s and at most 366d"
+  if seconds and (seconds <= 0 or seconds > LONGEST) then
+    return nil, "a reservation lasts more than 0s and at most 366d"
+  end
+  return seconds, cause
 end
 
 ---@type cudev.Command
@@ -29,13 +31,14 @@ return {
   end,
   run = function(args)
     local grant = choosing.obtain(args, "lease", { lasts = args["for"] })
-    local draft <close> = ledger.draft(grant.entry)
+    local entry <close> = grant.entry
     console.answer(choosing.format(grant, args.format))
-    draft:keep():leave()
+    entry:leave()
     local ending = os.date("%Y-%m-%d %H:%M", grant.record["until"] // 1000000)
-    console.note(
-      ledger.folder() and ("reserved until %s; to end it sooner: cudev release %s"):format(ending, grant.record.id)
-        or "with no CUDEV_LOCK_DIR, a replayed machine forgets its reservation at once"
-    )
+    if ledger.folders() then
+      console.note(("reserved until %s; to end it sooner: cudev release %s"):format(ending, grant.record.id))
+    else
+      console.note("with no CUDEV_LOCK_DIR, a replayed machine forgets its reservation at once")
+    end
   end,
 }

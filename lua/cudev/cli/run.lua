@@ -1,7 +1,5 @@
 local become = require("cudev.cli.become")
 local choosing = require("cudev.cli.choosing")
-local failure = require("cudev.util.failure")
-local ledger = require("cudev.lease.ledger")
 local tables = require("cudev.util.tables")
 
 ---@type cudev.Command
@@ -20,11 +18,14 @@ return {
   end,
   run = function(args)
     local grant = choosing.obtain(args, "lease", { command = table.concat(args.job, " ") })
-    local _ <close> = ledger.draft(grant.entry)
+    local _ <close> = grant.entry
     -- docker reads its --gpus as CSV, so the quotes are part of the value.
     local for_docker = ('"device=%s"'):format(grant.choice.visible_devices)
-    local words = tables.map(args.job, function(word) return word == "{docker-gpus}" and for_docker or word end)
-    failure.check(grant.entry:hand_over())
+    local words = tables.map(
+      args.job,
+      function(word) return (word:gsub("^{docker%-gpus}$", { [word] = for_docker })) end
+    )
+    require("cudev.jobs.handover")(grant)
     return become(words, choosing.variables(grant, args.format == "uuid"))
   end,
 }

@@ -34,8 +34,16 @@ end
 ---@return string
 function holders.describe(lease)
   local about = lease.note or lease.command
-  local pid = lease.pid and "pid " .. lease.pid or lease["until"] and "reservation " .. lease.id or "a newer cudev"
-  return ("%s (%s%s)"):format(lease.user, pid, about and ", " .. text.clip(about, 40) or "")
+  local what = "a newer cudev"
+  if lease.pid then
+    what = "pid " .. lease.pid
+  elseif lease["until"] then
+    what = "reservation " .. lease.id
+  end
+  if about then
+    what = what .. ", " .. text.clip(about, 40)
+  end
+  return ("%s (%s)"):format(lease.user, what)
 end
 
 return holders

@@ -1,10 +1,12 @@
 -- What one reading of the ledger means for this process: who holds which GPU, and how much more it may hold.
 --
--- Inside a lease (CUDEV_LEASE), only its other children count. Outside, a lease stands for all that is inside it.
+-- Inside a lease (CUDEV_LEASE), only the other leases nested in it count. Outside, a lease stands for all that is
+-- nested in it.
 
 local core = require("cudev.core")
-local files = require("cudev.util.files")
+local gpus = require("cudev.machine.gpus")
 local holders = require("cudev.lease.holders")
+local records = require("cudev.lease.records")
 local tables = require("cudev.util.tables")
 local units = require("cudev.util.units")
 
@@ -12,20 +14,15 @@ local system = core.system
 
 ---@class cudev.Holdings
 ---@field scope cudev.Record? The lease that this process is inside.
----@field leases table<string, cudev.Record[]> By UUID.
----@field claims table<string, integer>
 ---@field live table<string, cudev.Record> Every lease and reservation, by id.
+---@field nested table<string, cudev.Record[]> The leases inside each lease, at any depth.
+---@field leases table<string, cudev.Record[]> By UUID.
+---@field claims table<string, integer> By UUID.
 ---@field held table<integer, table<string, true>> The GPUs of each user.
----@field children table<string, cudev.Record[]> The leases inside each lease, at any depth.
 ---@field has_shares boolean
----@field since integer?
----@field turns cudev.Turns? Reading a long queue is costly, so it is put off until some GPU would otherwise do.
+---@field queue cudev.Queue? Only a request for a lease has to mind it.
 local Holdings = {}
 Holdings.__index = Holdings
-
----@param record cudev.Record
----@return boolean
-function Holdings.holds(record) return record.kind == "lease" or record.kind == "reservation" end
 
 ---@param uid integer
 ---@return integer
@@ -54,32 +51,45 @@ function Holdings:is_in_scope(record)
   return parent == self.scope
 end
 
----@param records cudev.Record[] Any waiters among them are ignored.
----@param since integer? This request's place in the queue; without it, the queue does not count.
+---@param found cudev.Records
+---@param place cudev.Place? This request's place in the queue; without it, the queue does not count.
 ---@param from_outside boolean? Ignores CUDEV_LEASE.
 ---@return cudev.Holdings
-function Holdings.new(records, since, from_outside)
-  local self = setmetatable(
-    { live = {}, leases = {}, claims = {}, held = {}, children = {}, has_shares = false, since = since },
-    Holdings
-  )
-  for _, record in ipairs(tables.filter(records, Holdings.holds)) do
+function Holdings.new(found, place, from_outside)
+  local self =
+    setmetatable({ live = {}, nested = {}, leases = {}, claims = {}, held = {}, has_shares = false }, Holdings)
+  for _, record in ipairs(tables.filter(found, records.holds)) do
     self.live[record.id] = record
     for _, id in ipairs(record.within) do
-      table.insert(tables.group(self.children, id), record)
+      table.insert(tables.group(self.nested, id), record)
     end
   end
-  self.scope = not from_outside and self.live[os.getenv("CUDEV_LEASE") or ""] or nil
-  for _, record in ipairs(records) do
+  if not from_outside then
+    self.scope = self.live[os.getenv("CUDEV_LEASE") or ""]
+  end
+  for _, record in ipairs(found) do
     if record.kind ~= "waiter" and self:is_in_scope(record) then
       self:add(record)
     end
+  end
+  if place and next(found.waiters) then
+    self.queue = require("cudev.lease.queue").new(self, found.waiters, place)
   end
   return self
 end
 
 ---@return string?
 function Holdings:scope_id() return self.scope and self.scope.id end
+
+---@return boolean holds Whether this very process has a lease.
+function Holdings:is_holder()
+  for _, lease in pairs(self.live) do
+    if records.local_pid(lease) == system.pid() and self:is_in_scope(lease) then
+      return true
+    end
+  end
+  return false
+end
 
 ---@param gpu cudev.Gpu
 ---@param needed integer Bytes.
@@ -88,7 +98,7 @@ function Holdings:outside_scope(gpu, needed)
   local scope = self.scope
   if scope and not tables.set(scope.gpus)[gpu.uuid] then
     return "outside the lease " .. scope.id
-  elseif scope and needed > (scope.share or needed) then
+  elseif scope and scope.share and needed > scope.share then
     local size = units.format_size
     return ("the lease %s has %s, needs %s"):format(scope.id, size(scope.share), size(needed))
   end
@@ -99,78 +109,113 @@ end
 ---@return boolean belongs False also where that cannot be told.
 function Holdings:owns(lease, process)
   -- The probe names only a process whose id it is sure of.
-  if not process.pid or not process.name and core.backend() == "cuda" then
+  if not process.pid or (not process.name and core.backend() == "cuda") then
     return false
   end
-  local pids = {}
-  for _, record in ipairs({ lease, table.unpack(self.children[lease.id] or {}) }) do
-    pids[record.pid_namespace == system.pid_namespace() and record.pid or false] = true
-  end
-  local pid = process.pid
-  while pid and pid > 0 and not pids[pid] do
-    local status = files.first_line("/proc/" .. pid .. "/stat") or ""
-    pid = math.tointeger(tonumber(status:match("^.*%) %S (%d+)")))
-  end
-  return pids[pid or 0] == true
+  local makers = tables.set(tables.map(tables.joined({ lease }, self.nested[lease.id] or {}), records.local_pid))
+  local ancestry = require("cudev.util.processes").ancestry(process.pid)
+  return tables.find(ancestry, function(pid) return makers[pid] end) ~= nil
 end
 
----@param lease cudev.Record
----@param gpu cudev.Gpu
----@return integer bytes The part of its promise that it has not taken yet.
-function Holdings:outstanding(lease, gpu)
-  local left = lease.share or 0
-  for _, process in ipairs(lease.share and gpu.processes or {}) do
-    left = left - (self:owns(lease, process) and process.memory or 0)
+---A process may be under several leases, and its memory counts once among them.
+---@param leases cudev.Record[]
+---@param processes cudev.Process[]
+---@return integer bytes What they were promised and have not taken yet.
+function Holdings:outstanding(leases, processes)
+  local total, credited = 0, {}
+  for _, lease in ipairs(leases) do
+    local left = lease.share or 0
+    for _, process in ipairs(processes) do
+      if left > 0 and process.memory and self:owns(lease, process) then
+        local credit = math.min(left, process.memory - (credited[process] or 0))
+        left, credited[process] = left - credit, (credited[process] or 0) + credit
+      end
+    end
+    total = total + left
   end
-  return math.max(left, 0)
+  return total
 end
 
 ---@param gpu cudev.Gpu
 ---@return cudev.Process[] strangers Those that are known to run under none of its leases.
 function Holdings:strangers(gpu)
-  local leases = self.leases[gpu.uuid] or {}
-  return tables.filter(leases[1] and gpu.processes or {}, function(process)
-    return process.name
-      and not tables.find(
-        leases,
-        function(lease)
-          return not lease.pid or lease.pid_namespace ~= system.pid_namespace() or self:owns(lease, process)
-        end
-      )
+  local leases = self.leases[gpu.uuid]
+  if not leases then
+    return {}
+  end
+  return tables.filter(gpu.processes or {}, function(process)
+    local function may_own(lease) return not records.local_pid(lease) or self:owns(lease, process) end
+    return process.name and not tables.find(leases, may_own)
   end)
+end
+
+---@param uuid string
+---@return integer bytes
+function Holdings:promised(uuid)
+  local bytes = 0
+  for _, lease in ipairs(self.leases[uuid] or {}) do
+    bytes = bytes + (lease.share or 0)
+  end
+  return bytes
+end
+
+---MIG slices that are in one pool have their memory, and so their promises, in common.
+---@param gpu cudev.Gpu
+---@return integer? bytes What is free, and neither promised nor beyond the lease around this process.
+function Holdings:available(gpu)
+  if not gpu.memory_free then
+    return nil
+  end
+  local leases, siblings = self.leases[gpu.uuid] or {}, 0
+  local free = gpu.memory_free - self:outstanding(leases, gpu.processes or {})
+  for _, uuid in ipairs(gpu.pool or {}) do
+    if uuid ~= gpu.uuid then
+      siblings = siblings + self:promised(uuid)
+    end
+  end
+  if siblings > 0 then
+    local unpromised = gpu.memory_free + (gpus.memory_used(gpu) or 0) - self:promised(gpu.uuid) - siblings
+    free = math.min(free - math.max(siblings - gpu.sibling_memory, 0), unpromised)
+  end
+  if self.scope and self.scope.share then
+    free = math.min(free, self.scope.share - self:promised(gpu.uuid) - siblings)
+  end
+  return math.max(free, 0)
 end
 
 ---Gives the GPU `leases`, `claims` and `memory_available`.
 ---@param gpu cudev.Gpu
 ---@return cudev.Gpu gpu
 function Holdings:annotate(gpu)
-  local leases = self.leases[gpu.uuid] or {}
-  local available, allowance = gpu.memory_free, self.scope and self.scope.share or math.maxinteger
-  for _, lease in ipairs(available and leases or {}) do
-    available, allowance =
-      math.max(available - self:outstanding(lease, gpu), 0), math.max(allowance - (lease.share or 0), 0)
-  end
-  gpu.leases, gpu.claims = tables.map(leases, holders.of), self.claims[gpu.uuid] or 0
-  gpu.memory_available = available and math.min(available, allowance)
+  gpu.leases, gpu.claims = tables.map(self.leases[gpu.uuid] or {}, holders.of), self.claims[gpu.uuid] or 0
+  gpu.memory_available = self:available(gpu)
   return gpu
 end
 
 ---@param request cudev.Request
----@return integer? max_held Inside a lease its GPUs are counted already.
-function Holdings:limit(request) return not self.scope and request.max_held or nil end
+---@return integer? max_held Inside a lease there is none, since its GPUs are counted already.
+function Holdings:limit(request)
+  if not self.scope then
+    return request.max_held
+  end
+end
 
 ---@param request cudev.Request
 ---@return string
 local function limit_name(request)
-  return ("%smax_held of %d"):format(request.site.max_held and "the site's " or "", request.max_held)
+  if request.site.max_held then
+    return ("the site's max_held of %d"):format(request.max_held)
+  end
+  return ("max_held of %d"):format(request.max_held)
 end
 
 ---@param count integer
 ---@param request cudev.Request
 ---@return string? reason Why so many can never be held.
 function Holdings:beyond_limit(count, request)
-  return count > (self:limit(request) or count) and ("%d GPUs are more than %s"):format(count, limit_name(request))
-    or nil
+  if count > (self:limit(request) or math.maxinteger) then
+    return ("%d GPUs are more than %s"):format(count, limit_name(request))
+  end
 end
 
 ---@param chosen cudev.Gpu[]
@@ -178,9 +223,13 @@ end
 ---@return string? reason
 function Holdings:over_limit(chosen, request)
   local limit = self:limit(request)
-  local total = limit
-    and tables.count_keys(tables.merge(self.held[system.uid()] or {}, tables.set(tables.pluck(chosen, "uuid"))))
-  return limit and total > limit and ("you would hold %d GPUs, over %s"):format(total, limit_name(request)) or nil
+  if not limit then
+    return nil
+  end
+  local total = tables.count_keys(tables.merge(self.held[system.uid()] or {}, tables.set(tables.pluck(chosen, "uuid"))))
+  if total > limit then
+    return ("you would hold %d GPUs, over %s"):format(total, limit_name(request))
+  end
 end
 
 ---@param candidates cudev.Gpu[]
@@ -195,13 +244,14 @@ end
 ---@param request cudev.Request
 ---@return string? reason
 function Holdings:out_of_turn(gpu, request)
-  if request.kind ~= "lease" then
-    return nil
+  local excess = self:over_limit({ gpu }, request)
+  if excess or not self.queue then
+    return excess
   end
-  self.turns = self.turns or require("cudev.lease.queue").play(self)
-  local waiter = self.turns.kept_for[gpu.uuid] or self.turns.yields_to
-  return self:over_limit({ gpu }, request)
-    or waiter and ("kept for %s (pid %s), who is ahead in the queue"):format(holders.of(waiter).user, waiter.pid)
+  local waiter = self.queue:goes_first(gpu.uuid, self:limit(request))
+  if waiter then
+    return ("kept for %s (pid %s), who is ahead in the queue"):format(holders.of(waiter).user, waiter.pid)
+  end
 end
 
 return Holdings

@@ -1,7 +1,6 @@
 -- The Lease that cudev.acquire returns.
 
 local gpus = require("cudev.machine.gpus")
-local ledger = require("cudev.lease.ledger")
 local replay = require("cudev.machine.replay")
 local tables = require("cudev.util.tables")
 
@@ -32,20 +31,20 @@ Lease.__close = Lease.release
 
 ---@return string
 function Lease:__tostring()
-  return ("Lease %s of GPU %s%s"):format(
-    self.id,
-    table.concat(tables.map(self.gpus, gpus.label), ","),
-    entries[self] and "" or ", released"
-  )
+  local name = ("Lease %s of GPU %s"):format(self.id, table.concat(tables.map(self.gpus, gpus.label), ","))
+  if not entries[self] then
+    return name .. ", released"
+  end
+  return name
 end
 
 ---@param grant cudev.Grant
 ---@return cudev.Lease
 function lease.of(grant)
-  local draft <close> = ledger.draft(grant.entry)
+  local entry <close> = grant.entry
   local held = setmetatable(tables.merge(grant.choice, { id = grant.record.id, share = grant.record.share }), Lease)
-  entries[held], replay.leases[held] = grant.entry, true
-  draft:keep()
+  replay.leases[held] = true
+  entries[held] = entry:keep()
   return held
 end
 

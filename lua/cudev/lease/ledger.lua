@@ -1,191 +1,217 @@
--- The ledger as lists of records: the shared folder or, for a replayed machine with none, a table in memory.
+-- The ledger: where records are published, and reading them back.
+--
+-- Every record is in the main folder. By default that is under /dev/shm, where a logout deletes the user's files and
+-- a reboot all of them. So leases and reservations are in a durable folder too, and a reader takes the union.
 
+local Entry = require("cudev.lease.entry")
 local core = require("cudev.core")
 local failure = require("cudev.util.failure")
+local records = require("cudev.lease.records")
 local replay = require("cudev.machine.replay")
 local tables = require("cudev.util.tables")
-local text = require("cudev.util.text")
 
-local system = core.system
 local ledger = {}
 
----@class cudev.Record
----@field kind string lease, reservation, claim or waiter
----@field id string
----@field gpus string[] UUIDs: those held, or those that a waiter could use.
----@field within string[] The leases that it is inside, outermost first.
----@field share integer? Bytes promised on each GPU; nil is exclusive.
----@field count integer? How many a waiter needs.
----@field max_held integer?
----@field pid integer?
----@field pid_namespace integer?
----@field since integer Microseconds since 1970, as is `until`.
----@field until integer?
----@field command string?
----@field note string?
----@field uid integer Of the file's owner.
----@field touched number When the file was last touched, in seconds.
----@field file string?
+local MAIN, DURABLE = "/dev/shm/cudev", "/var/tmp/cudev"
+local YEAR = 366 * 86400
 
----@return string? folder nil for the ledger in memory.
-function ledger.folder()
-  local named = os.getenv("CUDEV_LOCK_DIR")
-  local folder = named ~= "" and named and named:gsub("(.)/+$", "%1") or nil
+---Is told what goes wrong without being a failure. The library prints nothing; the command line replaces this.
+---@type fun(message: string)
+ledger.warn = function() end
+
+ledger.now = records.now
+
+---@type string[]?
+local chosen
+
+---Takes these folders from now on, whatever the environment says.
+---@param main string
+---@param durable string?
+function ledger.use(main, durable) chosen = { main, durable } end
+
+---@return string? main nil for the ledger in memory.
+---@return string? durable
+function ledger.folders()
+  local named = os.getenv("CUDEV_LOCK_DIR") or ""
+  if chosen then
+    return chosen[1], chosen[2]
+  elseif named == "" and replay.machine then
+    return nil
+  elseif named == "" then
+    return MAIN, DURABLE
+  end
+  named = named:gsub("(.)/+$", "%1")
   if replay.machine then
-    return folder and folder .. "/replay"
+    return named .. "/replay"
   end
-  return folder or "/dev/shm/cudev"
+  return named
 end
 
----@return integer microseconds
-function ledger.now() return math.floor(system.wall_clock() * 1e6) end
+---@param folder string?
+---@return any store cudev.core, or what stands in for it.
+local function store_of(folder)
+  if folder then
+    return core
+  end
+  return (require("cudev.lease.in_memory"))
+end
 
----Not math.random, whose sequence is the host's and is the same in forked children.
----@return number fraction
-function ledger.random() return core.new_token() / (1 << 48) end
-
----@type table<cudev.Entry, cudev.Record>
-local in_memory = setmetatable({}, { __mode = "k" })
-
+---@param folder string?
 ---@param record cudev.Record
----@return cudev.Entry
-local function publish_in_memory(record)
-  local function withdraw(entry) in_memory[entry] = nil end
-  local entry = {
-    withdraw = withdraw,
-    leave = withdraw,
-    touch = function() record.touched = system.wall_clock() end,
-    hand_over = function() return true end,
-  }
-  in_memory[entry] = record
-  return entry --[[@as cudev.Entry]]
+---@param date integer?
+---@return cudev.LedgerFile?, string?, string?
+local function write_once(folder, record, date)
+  local store = store_of(folder)
+  if folder and replay.machine then
+    core.make_ledger((folder:gsub("/replay$", ""))) -- if this fails, the next says why
+  end
+  local made, message, code = store.make_ledger(folder)
+  if not made then
+    return nil, message, code
+  end
+  return store.publish(folder, record.file, records.encode(record), date)
 end
 
----@return string
-local function own_command()
-  local file <close> = io.open("/proc/self/cmdline")
-  return ((file and file:read(1024) or ""):gsub("%z$", ""):gsub("%z", " "))
-end
-
----@param kind string
----@param request cudev.Request
----@param holdings cudev.Holdings
----@return cudev.Record record With no GPUs yet.
-function ledger.new_record(kind, request, holdings)
-  local scope = holdings.scope
-  return {
-    kind = kind,
-    id = ("%012x"):format(core.new_token()),
-    gpus = {},
-    within = scope and tables.joined(scope.within, { scope.id }) or {},
-    pid = system.pid(),
-    pid_namespace = system.pid_namespace(),
-    since = ledger.now(),
-    command = kind ~= "claim" and kind ~= "reservation" and text.clip(request.command or own_command(), 200) or nil,
-    note = request.note and text.clip(request.note, 200),
-    uid = system.uid(),
-    touched = system.wall_clock(),
-  }
-end
-
+---A logout may remove an empty folder between its making and the writing, so a failure to write is tried again.
+---@param folder string?
 ---@param record cudev.Record
----@return cudev.Entry? entry
----@return string? message
----@return string? code
+---@param date integer?
+---@return cudev.LedgerFile?, string?, string?
+local function write(folder, record, date)
+  local file, message, code = write_once(folder, record, date)
+  if code == "IO" then
+    return write_once(folder, record, date)
+  end
+  return file, message, code
+end
+
+---@param record cudev.Record Gets its `file`.
+---@return cudev.Entry?, string?, string?
 function ledger.publish(record)
-  local folder = ledger.folder()
-  if not folder then
-    return publish_in_memory(record)
-  end
-  for _, path in ipairs({ replay.machine and folder:gsub("/replay$", "") or folder, folder }) do
-    local made, message, code = core.make_ledger(path)
-    if not made then
-      return nil, message, code
+  local main, durable = ledger.folders()
+  local entry <close> = Entry.new()
+  record.file = record.file or records.name_of(record)
+  if durable and records.holds(record) then
+    -- systemd-tmpfiles removes what is old from /var/tmp, so the file is dated at the record's end.
+    local date = (record["until"] or records.now() + YEAR * 1000000) // 1000000 + 1
+    local file, message = write(durable, record, date)
+    entry.files[1] = file
+    if not file then
+      ledger.warn(("%s; a logout or a reboot may end this %s"):format(message, record.kind))
     end
   end
-  local lists =
-    { gpus = table.concat(record.gpus, ","), within = record.within[1] and table.concat(record.within, ",") or false }
-  return core.publish(folder, tables.merge(record, lists))
+  local file, message, code = write(main, record)
+  if not file then
+    return nil, message, code
+  end
+  table.insert(entry.files, file)
+  return entry:keep()
 end
 
----The fields that a file holds joined by commas.
-local LISTS = { "gpus", "within" }
-
----@param list string?
----@return string[]
-local function split(list)
-  local items = {}
-  for item in (list or ""):gmatch("[^,]+") do
-    items[#items + 1] = item
+---@param name string
+---@param folder string? The main one by default.
+---@return cudev.Record? record If it is alive.
+function ledger.find(name, folder)
+  folder = folder or ledger.folders()
+  local stored = failure.check(store_of(folder).read_record(folder, name))
+  if stored then
+    return records.decode(stored)
   end
-  return items
+end
+
+---@param record cudev.Record
+---@return boolean
+function ledger.is_alive(record)
+  local _, durable = ledger.folders()
+  return ledger.find(record.file) ~= nil or (durable ~= nil and ledger.find(record.file, durable) ~= nil)
+end
+
+---Puts a durable record back into the main folder, for those who read only that one.
+---@param record cudev.Record
+---@return cudev.LedgerFile? copy
+function ledger.restore(record)
+  local main, durable = ledger.folders()
+  local copy = write(main, record)
+  if copy and not ledger.find(record.file, durable) then -- it was released meanwhile
+    copy:withdraw()
+    return nil
+  end
+  return copy
+end
+
+---Ends a reservation. The durable copy goes first, since the other could be restored from it.
+---@param record cudev.Record
+function ledger.remove(record)
+  local ENOENT = 2
+  local main, durable = ledger.folders()
+  for _, folder in ipairs({ durable or main, main }) do
+    local removed, message, errno = os.remove(folder .. "/" .. record.file)
+    if errno ~= ENOENT then
+      failure.check(removed, message)
+    end
+  end
 end
 
 ---@class cudev.Records
----@field [integer] cudev.Record
----@field waiters integer? With `own_since`: how many there are,
----@field ahead integer? and how many of this user's came earlier.
+---@field [integer] cudev.Record All that are alive, but the waiters.
+---@field waiters table<integer, string[]>? The names of each user's waiters, by arrival. Some may be dead.
 
----@param own_since integer? Given, waiters are only counted, which is far quicker than opening them.
----@return cudev.Records records The live ones.
-function ledger.read(own_since)
-  local folder = ledger.folder()
-  if not folder then
-    local records = { waiters = 0, ahead = 0 }
-    for _, record in pairs(in_memory) do
-      records[#records + 1] = record
-    end
-    return records
+---@param found cudev.Records Gets those that only the durable folder has.
+---@param durable string
+local function add_durable(found, durable)
+  local stored, message = core.read_ledger(durable)
+  if not stored then
+    ledger.warn(message .. "; leases that are only there are not seen")
+    return
   end
-  local records = failure.check(core.read_ledger(folder, own_since))
-  for _, record in ipairs(records) do
-    for _, key in ipairs(LISTS) do
-      record[key] = split(record[key])
+  local names = tables.set(tables.pluck(found, "file"))
+  for _, record in ipairs(tables.map(stored, records.decode)) do
+    if not names[record.file] then
+      found[#found + 1] = record
+      local copy = record.kind == "reservation" and record.uid == core.system.uid() and ledger.restore(record)
+      if copy then
+        copy:leave()
+      end
     end
-    -- What a newer cudev means cannot be known, so its GPUs are left to it.
-    if not (record.kind == "waiter" or record.kind == "claim" or record.kind == "reservation") then
-      record.kind = "lease"
-    end
-    record.id, record.since = record.id or record.file, record.since or math.floor(record.touched * 1e6)
   end
-  return records
 end
 
----For those who can do without: a ledger that cannot be read is empty.
----@param own_since integer?
 ---@return cudev.Records
-function ledger.read_if_possible(own_since)
-  local ok, result = pcall(ledger.read, own_since)
-  if not ok and not failure.is(result, "IO") then
+function ledger.read()
+  local main, durable = ledger.folders()
+  local found = failure.check(store_of(main).read_ledger(main))
+  for _, stored in ipairs(found) do
+    records.decode(stored)
+  end
+  if durable then
+    add_durable(found, durable)
+  end
+  return found
+end
+
+---For those who can do without: a ledger that cannot be read is empty, with a warning.
+---@return cudev.Records
+function ledger.read_if_possible()
+  local ok, result = pcall(ledger.read)
+  if ok then
+    return result
+  elseif not failure.is(result, "IO") then
     error(result, 0)
   end
-  return ok and result or { waiters = 0, ahead = 0 }
+  ledger.warn(tostring(result) .. "; leases are not seen")
+  return { waiters = {} }
 end
 
----Withdraws an entry when it is closed, unless that was kept.
----@class cudev.Draft
----@field entry cudev.Entry?
-local Draft = {}
-Draft.__index = Draft
-
-function Draft:withdraw()
-  if self.entry then
-    self.entry:withdraw()
+---@param found cudev.Records
+---@return cudev.Record[] waiters All that are alive.
+function ledger.waiters(found)
+  local waiters = {}
+  for _, names in pairs(found.waiters) do
+    for _, name in ipairs(names) do
+      waiters[#waiters + 1] = ledger.find(name)
+    end
   end
-  self.entry = nil
+  return waiters
 end
-
----@return cudev.Entry?
-function Draft:keep()
-  local entry = self.entry
-  self.entry = nil
-  return entry
-end
-
-Draft.__close = Draft.withdraw
-
----@param entry cudev.Entry?
----@return cudev.Draft
-function ledger.draft(entry) return setmetatable({ entry = entry }, Draft) end
 
 return ledger

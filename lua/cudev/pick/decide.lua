@@ -8,8 +8,8 @@ local rank = require("cudev.pick.rank")
 local shares = require("cudev.pick.shares")
 local units = require("cudev.util.units")
 
----What a request remembers from one look to the next, by UUID.
----@class cudev.Memory
+---What a request has seen in its earlier looks, by UUID.
+---@class cudev.Seen
 ---@field failed table<string, string> Why verifying it failed.
 ---@field idle_since table<string, number>
 ---@field leased_at table<string, number> When a lease was last seen on it.
@@ -23,91 +23,119 @@ local units = require("cudev.util.units")
 ---@field candidates cudev.Gpu[] Those that fit now.
 ---@field eligible cudev.Gpu[] Those that could ever fit.
 ---@field awaited cudev.Gpu[] Those that fit, or would but for leases and waiters.
----@field ripening integer How many have only not been idle for long enough.
+---@field not_idle_long_enough integer How many lack only that.
 ---@field hopeless boolean
 
 ---A job's processes and utilization outlast its lease by a moment, in which a waiter must not lose its place.
-local AFTERGLOW = 2
+local TEARDOWN_SECONDS = 2
 
+---Why no wait would let the request have this GPU.
 ---@param gpu cudev.Gpu
 ---@param request cudev.Request
 ---@param survey cudev.Survey
 ---@param holdings cudev.Holdings
----@param memory cudev.Memory
 ---@return string|false|nil
-local function ruled_out(gpu, request, survey, holdings, memory)
-  return gpu.error
-    or not survey.inside[gpu] and not gpu.mig and "outside " .. survey.visible.name
-    or gpu.uuid and not gpu.mig and holdings:outside_scope(gpu, shares.needed(gpu, request))
-    or filters.lasting(gpu, request)
-    or memory.failed[gpu.uuid]
+local function ruled_out(gpu, request, survey, holdings)
+  if gpus.is_device(gpu) then
+    if not survey.inside[gpu] then
+      return "outside " .. survey.visible.name
+    end
+    local outside = holdings:outside_scope(gpu, shares.needed(gpu, request))
+    if outside then
+      return outside
+    end
+  end
+  return filters.lasting(gpu, request)
 end
 
 ---@param gpu cudev.Gpu
 ---@param request cudev.Request
----@param memory cudev.Memory
+---@param seen cudev.Seen
 ---@param now number
----@return string|false|nil
-local function unripe(gpu, request, memory, now)
-  local seen = request.idle_for and now - memory.idle_since[gpu.uuid]
-  return seen
-    and seen < request.idle_for
-    and ("seen idle for %s of %s"):format(units.format_duration(seen), units.format_duration(request.idle_for))
+local function remember(gpu, request, seen, now)
+  if gpu.leases[1] then
+    seen.leased_at[gpu.uuid] = now
+  end
+  if not request.idle_for or filters.not_idle(gpu, request) then
+    seen.idle_since[gpu.uuid] = nil
+  elseif not seen.idle_since[gpu.uuid] then
+    seen.idle_since[gpu.uuid] = now
+  end
 end
 
----Sorts one eligible GPU into the decision's lists.
----@param decision cudev.Decision
----@param gpu cudev.Gpu
+---@param gpu cudev.Gpu One that is busy.
 ---@param request cudev.Request
 ---@param holdings cudev.Holdings
----@param memory cudev.Memory
-local function weigh(decision, gpu, request, holdings, memory)
-  local now = decision.survey.taken
-  memory.leased_at[gpu.uuid] = gpu.leases[1] and now or memory.leased_at[gpu.uuid]
-  memory.idle_since[gpu.uuid] = request.idle_for
-      and not filters.not_idle(gpu, request)
-      and (memory.idle_since[gpu.uuid] or now)
-    or nil
+---@param seconds number Since a lease was last seen on it.
+---@return boolean
+local function is_busy_only_with_leases(gpu, request, holdings, seconds)
+  if request.idle_for or seconds >= TEARDOWN_SECONDS then
+    return false
+  end
+  return not filters.transient(shares.emptied(gpu, holdings:strangers(gpu)), request)
+end
 
-  local load = shares.conflict(gpu, request) or filters.transient(gpu, request)
-  local young = not load and unripe(gpu, request, memory, now)
-  local queued = not load and holdings:out_of_turn(gpu, request)
-  local refusal = not (load or young or queued) and rank.refusal(gpu, request)
-  decision.reasons[gpu] = load or young or queued or refusal or nil
-  decision.ripening = decision.ripening + (young and 1 or 0)
-  if not decision.reasons[gpu] then
-    table.insert(decision.candidates, gpu)
+---@param decision cudev.Decision
+---@param gpu cudev.Gpu An eligible one.
+---@param request cudev.Request
+---@param holdings cudev.Holdings
+---@param seen cudev.Seen
+---@return string? reason Why it is no candidate now.
+---@return boolean is_awaited
+local function weigh(decision, gpu, request, holdings, seen)
+  local now = decision.survey.taken
+  remember(gpu, request, seen, now)
+  local busy = shares.conflict(gpu, request) or filters.transient(gpu, request)
+  if busy then
+    return busy, is_busy_only_with_leases(gpu, request, holdings, now - (seen.leased_at[gpu.uuid] or -math.huge))
+  elseif request.idle_for and now < seen.idle_since[gpu.uuid] + request.idle_for then
+    decision.not_idle_long_enough = decision.not_idle_long_enough + 1
+    local so_far = units.format_duration(now - seen.idle_since[gpu.uuid])
+    return ("seen idle for %s of %s"):format(so_far, units.format_duration(request.idle_for)), false
   end
-  local from_lease = load and now - (memory.leased_at[gpu.uuid] or -math.huge) < AFTERGLOW
-  local only_leases = from_lease
-    and not request.idle_for
-    and not filters.transient(shares.emptied(gpu, holdings:strangers(gpu)), request)
-  if only_leases or not (load or young or refusal) then
-    table.insert(decision.awaited, gpu)
+  local queued = holdings:out_of_turn(gpu, request)
+  if queued then
+    return queued, true
   end
+  local refusal = rank.refusal(gpu, request)
+  return refusal, not refusal
 end
 
 ---@param request cudev.Request
 ---@param survey cudev.Survey
 ---@param holdings cudev.Holdings
----@param memory cudev.Memory
+---@param seen cudev.Seen
 ---@return cudev.Decision
-return function(request, survey, holdings, memory)
+return function(request, survey, holdings, seen)
   local _ <close> = managers.visit(holdings.leases)
   ---@type cudev.Decision
-  local decision =
-    { survey = survey, reasons = {}, candidates = {}, eligible = {}, awaited = {}, ripening = 0, hopeless = false }
+  local decision = {
+    survey = survey,
+    reasons = {},
+    candidates = {},
+    eligible = {},
+    awaited = {},
+    not_idle_long_enough = 0,
+    hopeless = false,
+  }
   request.nested = holdings.scope ~= nil
   for _, gpu in ipairs(survey.parts) do
     holdings:annotate(gpu)
-    decision.reasons[gpu] = ruled_out(gpu, request, survey, holdings, memory) or nil
-    if not decision.reasons[gpu] then
+    ---@type string?, boolean
+    local reason, is_awaited = ruled_out(gpu, request, survey, holdings) or seen.failed[gpu.uuid], false
+    if not reason then
       table.insert(decision.eligible, gpu)
-      weigh(decision, gpu, request, holdings, memory)
+      reason, is_awaited = weigh(decision, gpu, request, holdings, seen)
+    end
+    decision.reasons[gpu] = reason
+    if not reason then
+      table.insert(decision.candidates, gpu)
+    end
+    if is_awaited then
+      table.insert(decision.awaited, gpu)
     end
   end
   table.sort(decision.awaited, gpus.by_index)
-
   decision.hopeless = #decision.eligible < request.least or holdings:beyond_limit(request.least, request) ~= nil
   choose(decision, request, holdings)
   return decision

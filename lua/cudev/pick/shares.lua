@@ -1,5 +1,6 @@
 -- A GPU's memory as leases divide it: what a request needs, what is left to promise, and which leases are in its way.
 
+local gpus = require("cudev.machine.gpus")
 local holders = require("cudev.lease.holders")
 local tables = require("cudev.util.tables")
 local units = require("cudev.util.units")
@@ -69,7 +70,7 @@ function shares.conflict(gpu, request)
   for _, lease in ipairs(gpu.leases) do
     if not lease.share then
       return "leased to " .. holders.describe(lease)
-    elseif wants_it_whole or gpu.compute_mode == "exclusive_process" then
+    elseif wants_it_whole or gpus.admits_one_process(gpu) then
       return "shared by " .. holders.describe(lease)
     elseif request.verify then
       return "cannot be verified while it is shared by " .. holders.describe(lease)
@@ -87,10 +88,7 @@ end
 ---@return cudev.Gpu emptied As it would be with all its other jobs gone.
 function shares.emptied(gpu, staying)
   local emptied = tables.merge(gpu, { processes = staying, leases = {} })
-  local capacity, used = shares.capacity(gpu), 0
-  for _, process in ipairs(staying) do
-    used = used + (process.memory or 0)
-  end
+  local capacity, used = shares.capacity(gpu), gpus.memory_listed(emptied)
   if capacity then
     emptied.memory_used, emptied.memory_free, emptied.memory_available = used, capacity - used, capacity - used
   end

@@ -1,176 +1,225 @@
--- Waiting between two attempts. A waiter keeps a record in the queue, and glances at the ledger often; it reads the
--- other waiters and asks the driver only when that could let it start.
+-- Waiting between two attempts.
+--
+-- A waiter keeps a record in the queue, and sleeps until a record that is in its way has gone. Then it reads the
+-- ledger, and asks for another attempt only if that leaves it enough GPUs.
+--
+-- Waiters of one user that ask for the same form a line. None of them can start before the first, so the rest only
+-- watch those ahead of them go. A sweep of a thousand runs thus wakes one process for each release.
 
-local Holdings = require("cudev.lease.holdings")
+local Queue = require("cudev.lease.queue")
 local core = require("cudev.core")
 local failure = require("cudev.util.failure")
 local holders = require("cudev.lease.holders")
 local ledger = require("cudev.lease.ledger")
+local records = require("cudev.lease.records")
 local shares = require("cudev.pick.shares")
 local tables = require("cudev.util.tables")
+local text = require("cudev.util.text")
 
 local system = core.system
 
+---Seconds between two looks at the records in its way; between two readings of the ledger when none of those goes;
+---and between two signs of life. The first two are multiplied by its distance from its user's front.
+local POLL, RECHECK, HEARTBEAT = 0.015, 0.25, 1
+
 ---@class cudev.Waiter
----@field errand cudev.Errand
----@field draft cudev.Draft
----@field published string? The GPUs that its record names.
----@field touched number
----@field signature string? Of the last glance.
----@field stamp integer? The folder's, then.
----@field glanced_at number
----@field open integer How many GPUs leases left to it then.
----@field changed_at number When that last changed.
----@field looked_at number When it last read the whole ledger.
----@field ahead integer How many of this user's waiters came earlier. Users take turns, so that is its distance.
+---@field pending cudev.Pending
+---@field record cudev.Record? What it has published; a pick publishes nothing.
+---@field entry cudev.Entry?
+---@field later_grants table<string, true> The leases that it has seen go to others.
+---@field changed_at number When something in its way last went.
+---@field touched_at number
 local Waiter = {}
 Waiter.__index = Waiter
 
-local FRONT, QUICK_POLL, SLOW_POLL, HEARTBEAT = 8, 0.025, 0.25, 1
----For so long after a change, the front looks on every poll: the driver learns late that a job has gone.
-local EAGER = 1
----How often a waiter that cannot start renews the list of GPUs that it keeps others from.
-local RENEWAL = 2
-
----@param errand cudev.Errand
+---@param pending cudev.Pending
 ---@return cudev.Waiter
-function Waiter.new(errand)
-  return setmetatable({
-    errand = errand,
-    draft = ledger.draft(),
-    touched = 0,
-    changed_at = 0,
-    looked_at = 0,
-    ahead = 0,
-    open = 0,
-    glanced_at = 0,
-  }, Waiter)
+function Waiter.new(pending)
+  return setmetatable({ pending = pending, later_grants = {}, changed_at = -math.huge, touched_at = 0 }, Waiter)
 end
 
-function Waiter:__close() self.draft:withdraw() end
+function Waiter:__close()
+  if self.entry then
+    self.entry:withdraw()
+  end
+end
 
----A record never changes, so a new list of GPUs takes a new one, with the old place in the queue.
+---@param request cudev.Request
+---@param decision cudev.Decision
+---@param holdings cudev.Holdings
+---@return string? line nil also for a process that has a lease, which may pass a waiter that others cannot.
+local function line_of(request, decision, holdings)
+  local likeness = require("cudev.pick.likeness")(request)
+  if not likeness or holdings:is_holder() then
+    return nil
+  end
+  local uuids = table.concat(tables.pluck(decision.eligible, "uuid"))
+  return text.digest(("%d %s %s %s"):format(system.uid(), holdings:scope_id(), uuids, likeness))
+end
+
+---@param decision cudev.Decision
+---@param holdings cudev.Holdings
+---@return cudev.Gpu[] wanted Those that are worth keeping from others: none, if they would not be enough.
+function Waiter:worth_keeping(decision, holdings)
+  local request = self.pending.request
+  local gives_up = (system.wall_clock() + self.pending.deadline - system.steady_clock()) * 1e6
+  local wanted = tables.filter(decision.awaited, function(gpu)
+    local outlasting = tables.filter(
+      holdings.leases[gpu.uuid] or {},
+      function(lease) return lease["until"] and lease["until"] > gives_up end
+    )
+    return not outlasting[1]
+      or not shares.conflict(tables.merge(gpu, { leases = tables.map(outlasting, holders.of) }), request)
+  end)
+  if #wanted < request.least then
+    return {}
+  end
+  return wanted
+end
+
+---A user's first waiter becomes urgent once it has seen twice as many later grants as the machine has GPUs.
+---@param decision cudev.Decision
+---@param holdings cudev.Holdings
+function Waiter:count_grants(decision, holdings)
+  local place = self.pending.place
+  local first = holdings.queue and holdings.queue:first_of(system.uid())
+  if place.is_urgent or (first and first.since < place.since) then
+    return
+  end
+  for _, gpu in ipairs(decision.eligible) do
+    for _, lease in ipairs(holdings.leases[gpu.uuid] or {}) do
+      if lease.since > place.since then
+        self.later_grants[lease.id] = true
+      end
+    end
+  end
+  place.is_urgent = tables.count_keys(self.later_grants) >= 2 * #decision.survey.snapshot.gpus
+end
+
+---A record never changes, so any news takes a new one, with the old place in the queue.
 ---@param decision cudev.Decision
 ---@param holdings cudev.Holdings
 function Waiter:enrol(decision, holdings)
-  local request = self.errand.request
-  local uuids = #decision.awaited >= request.least and tables.pluck(decision.awaited, "uuid") or {}
-  if request.kind ~= "lease" or table.concat(uuids, ",") == self.published then
+  local request, place, old = self.pending.request, self.pending.place, self.record
+  self:count_grants(decision, holdings)
+  local wanted = self:worth_keeping(decision, holdings)
+  local uuids = tables.pluck(wanted, "uuid")
+  if old and table.concat(old.gpus) == table.concat(uuids) and (old.urgent or not place.is_urgent) then
     return
   end
-  local record = ledger.new_record("waiter", request, holdings)
-  record.gpus, record.since, record.count, record.max_held =
-    uuids, self.errand.since, request.least, holdings:limit(request)
-  record.share = request.share and uuids[1] and shares.promise(shares.emptied(decision.awaited[1], {}), request.share)
+  local record = records.new("waiter", request, holdings.scope)
+  record.since, record.line = place.since, line_of(request, decision, holdings)
+  record.gpus, record.count, record.max_held = uuids, request.least, holdings:limit(request)
+  if place.is_urgent then
+    record.urgent = 1
+  end
+  if request.share and wanted[1] then
+    record.share = shares.promise(shares.emptied(wanted[1], {}), request.share)
+  end
   local entry = failure.check(ledger.publish(record))
-  self.draft:withdraw()
-  self.draft.entry, self.published = entry, table.concat(uuids, ",")
+  self:__close()
+  self.record, self.entry = record, entry
 end
 
----@param decision cudev.Decision
----@param holdings cudev.Holdings
----@return integer open How many of the GPUs that it could ever use the ledger leaves to it.
-function Waiter:count_open(decision, holdings)
-  local request = self.errand.request
-  return #tables.filter(decision.eligible, function(gpu)
-    gpu.leases = tables.map(holdings.leases[gpu.uuid] or {}, holders.of)
-    if gpu.leases[1] then
-      self.errand.memory.leased_at[gpu.uuid], self.errand.memory.idle_since[gpu.uuid] = system.steady_clock(), nil
-    end
-    return not shares.conflict(gpu, request) and not holdings:out_of_turn(gpu, request)
-  end)
-end
-
----Far back, a folder that has not changed is seldom read: those in front will see a holder die.
----@param decision cudev.Decision
----@param now number
----@return boolean may_start
----@return boolean is_any_open
-function Waiter:glance(decision, now)
-  local folder = ledger.folder()
-  local stamp = folder and core.ledger_stamp(folder)
-  if self.ahead < FRONT or stamp ~= self.stamp or now - self.glanced_at >= RENEWAL * (1 + self.ahead / 64) then
-    self.stamp, self.glanced_at = stamp, now
-    self:read_holders(decision, now)
-  end
-  return self.open >= self.errand.request.least, self.open > 0
-end
-
----@param decision cudev.Decision
----@param now number
-function Waiter:read_holders(decision, now)
-  local records = ledger.read_if_possible(self.errand.since)
-  local leases = tables.filter(records, Holdings.holds)
-  local signature = table.concat(tables.pluck(leases, "id")) .. records.waiters
-  self.ahead = records.ahead or 0
-  if signature ~= self.signature then
-    self.signature, self.changed_at = signature, now
-    self.open = self:count_open(decision, Holdings.new(leases))
-    self:report(decision)
-  end
-end
-
----@param decision cudev.Decision
-function Waiter:report(decision)
-  if self.errand.request.on_wait then
-    self.errand.request.on_wait(decision)
-  end
-end
-
----@param now number
----@return boolean
-function Waiter:is_due(now)
-  local idle, unseen = now - self.looked_at, self.changed_at > self.looked_at
-  if self.ahead < FRONT then
-    return unseen or idle >= SLOW_POLL or now - self.changed_at < EAGER
-  end
-  -- Reading the whole queue costs in proportion to its length, so those far back do it seldom.
-  return idle >= self.ahead * QUICK_POLL * (unseen and 1 or 4)
-end
-
----Where a GPU with no lease was unfit, only the driver can tell more. Otherwise the queue may settle it.
----@param decision cudev.Decision
----@return boolean
-function Waiter:is_its_turn(decision)
-  local awaited = tables.set(decision.awaited)
-  for _, gpu in ipairs(decision.eligible) do
-    if not awaited[gpu] and not gpu.leases[1] then
-      return true
-    end
-  end
-  local holdings = Holdings.new(ledger.read_if_possible(self.errand.since), self.errand.since)
-  return self:count_open(decision, holdings) >= self.errand.request.least
-end
-
----Returns when another attempt is worth making.
----@param decision cudev.Decision The last one.
----@param holdings cudev.Holdings What it was made from.
----@param deadline number
----@return boolean in_time False once the deadline has passed.
-function Waiter:wait(decision, holdings, deadline)
-  self:enrol(decision, holdings)
-  self:report(decision)
-  self.looked_at = system.steady_clock()
-  while true do
-    local interval = (self.ahead < FRONT and QUICK_POLL or SLOW_POLL) * (0.5 + ledger.random())
-    system.sleep(math.min(interval, deadline - system.steady_clock()))
+---@param seconds number
+---@return boolean goes_on False once the deadline has passed, or its record has gone, as at a logout.
+function Waiter:sleep(seconds)
+  local deadline = self.pending.deadline
+  local wakes = math.min(system.steady_clock() + seconds, deadline)
+  repeat
+    system.sleep(math.min(wakes - system.steady_clock(), HEARTBEAT))
     local now = system.steady_clock()
-    if now >= deadline then
-      return false
-    elseif self.draft.entry and now - self.touched >= HEARTBEAT then
-      self.touched = now
-      self.draft.entry:touch()
+    if self.record and now - self.touched_at >= HEARTBEAT then
+      self.touched_at = now
+      if not self.entry:touch() then
+        self.record = nil
+        return false
+      end
     end
-    local may_start, is_any_open = self:glance(decision, now)
-    if is_any_open and self:is_due(now) then
-      self.looked_at = now
-      if self.ahead < FRONT and now - decision.survey.taken >= RENEWAL then
-        return true
-      elseif may_start and self:is_its_turn(decision) then
+  until now >= wakes
+  return wakes < deadline
+end
+
+---Sleeps until all of them have gone.
+---@param ahead string[] The waiters before it in its line.
+---@return boolean has_slept
+function Waiter:follow(ahead)
+  local has_slept = false
+  for position, name in ipairs(ahead) do
+    while Queue.find(name) do
+      has_slept = true
+      if not self:sleep(math.min((#ahead - position + 1) * POLL, HEARTBEAT)) then
         return true
       end
     end
   end
+  return has_slept
+end
+
+---Sleeps until a lease or a waiter that is in its way has gone, or for so long.
+---@param holdings cudev.Holdings
+---@param distance integer
+---@param seconds number
+function Waiter:watch(holdings, distance, seconds)
+  local in_its_way = tables.merge(holdings.queue and holdings.queue.played or {})
+  for _, lease in pairs(holdings.live) do
+    in_its_way[#in_its_way + 1] = lease
+  end
+  local ends = system.steady_clock() + distance * seconds
+  while self:sleep(distance * POLL) and system.steady_clock() < ends do
+    if tables.find(in_its_way, function(record) return not ledger.is_alive(record) end) then
+      self.changed_at = system.steady_clock()
+      return
+    end
+  end
+end
+
+---@param holdings cudev.Holdings
+---@param seconds number
+function Waiter:pause(holdings, seconds)
+  local ahead, other_lines = {}, 0
+  if holdings.queue then
+    ahead, other_lines = holdings.queue:own_earlier(self.record and self.record.line)
+  end
+  if not self:follow(ahead) then
+    self:watch(holdings, 1 + other_lines, seconds)
+  end
+end
+
+---@param decision cudev.Decision
+---@param holdings cudev.Holdings
+---@return boolean
+function Waiter:is_worth_an_attempt(decision, holdings)
+  local request, now = self.pending.request, system.steady_clock()
+  local unleased = tables.filter(decision.eligible, function(gpu)
+    gpu.leases = tables.map(holdings.leases[gpu.uuid] or {}, holders.of)
+    if gpu.leases[1] then
+      self.pending.seen.leased_at[gpu.uuid], self.pending.seen.idle_since[gpu.uuid] = now, nil
+    end
+    return not shares.conflict(gpu, request)
+  end)
+  local open = tables.filter(unleased, function(gpu) return not holdings:out_of_turn(gpu, request) end)
+  -- Even where it cannot start, the driver may have news of the GPUs that it keeps from others.
+  return #open >= request.least or (#unleased > 0 and now - decision.survey.taken >= HEARTBEAT)
+end
+
+---Returns when another attempt is worth making, or the deadline has passed.
+---@param decision cudev.Decision The last one.
+---@param holdings cudev.Holdings What it was made from.
+---@param read fun(): cudev.Holdings
+function Waiter:wait(decision, holdings, read)
+  -- The driver learns late that a job has gone, so an attempt that failed just after a change is soon repeated.
+  local seconds = math.min(system.steady_clock() - self.changed_at, RECHECK)
+  repeat
+    if self.pending.request.kind == "lease" then
+      self:enrol(decision, holdings)
+    end
+    if self.pending.request.on_wait then
+      self.pending.request.on_wait(decision)
+    end
+    self:pause(holdings, seconds)
+    holdings, seconds = read(), RECHECK
+  until system.steady_clock() >= self.pending.deadline or self:is_worth_an_attempt(decision, holdings)
 end
 
 return Waiter

@@ -13,24 +13,21 @@
 #include "base/files.h"
 #include "base/forks.h"
 
-/* A record's file is named kind.uid.since.id, and its draft likewise after a dot. */
-#define WAITER_PREFIX "waiter."
-
 cudev_status cudev_ledger_make(const char *folder, cudev_error *err)
 {
     if (access(folder, F_OK) == 0)
         return CUDEV_OK;
-    /* Under another name first: no other user may find it before its mode is right. */
+    /* Under another name first: no other user may find it before its mode is right. If two race, one rename
+     * fails or replaces a folder that is still empty. */
     char draft[PATH_MAX + 8];
     snprintf(draft, sizeof draft, "%s.XXXXXX", folder);
     if (!mkdtemp(draft))
         return cudev_error_errno(err, "cannot make the ledger %s", folder);
-    if (chmod(draft, 01777) == 0 && renameat2(AT_FDCWD, draft, AT_FDCWD, folder, RENAME_NOREPLACE) == 0)
+    if (chmod(draft, 01777) == 0 && rename(draft, folder) == 0)
         return CUDEV_OK;
-    cudev_status status =
-        errno == EEXIST ? CUDEV_OK : cudev_error_errno(err, "cannot make the ledger %s", folder);
+    cudev_status status = cudev_error_errno(err, "cannot make the ledger %s", folder);
     rmdir(draft);
-    return status;
+    return access(folder, F_OK) == 0 ? CUDEV_OK : status;
 }
 
 /* The descriptor ends up above those that a job's standard streams and shell redirections use. */
@@ -54,17 +51,20 @@ static cudev_status write_draft(const char *draft, const cudev_record *record, i
     return status;
 }
 
-cudev_status cudev_ledger_publish(const char *folder, const cudev_record *record, cudev_entry *out,
-                                  cudev_error *err)
+cudev_status cudev_ledger_publish(const char *folder, const char *name, const cudev_record *record, time_t date,
+                                  cudev_entry *out, cudev_error *err)
 {
-    char name[128], draft[PATH_MAX];
-    snprintf(name, sizeof name, "%s.%u.%lld.%s", record->kind, geteuid(), (long long)record->since,
-             record->id);
+    char draft[PATH_MAX];
     if (snprintf(out->path, sizeof out->path, "%s/%s", folder, name) >= PATH_MAX ||
-        snprintf(draft, sizeof draft, "%s/.%s", folder, name) >= PATH_MAX)
+        snprintf(draft, sizeof draft, "%s/.%012llx", folder, (unsigned long long)cudev_file_token()) >= PATH_MAX)
         return cudev_error_set(err, CUDEV_IO, "the ledger's path is too long");
 
     cudev_status status = write_draft(draft, record, &out->fd, err);
+    if (status == CUDEV_OK && date)
+        futimens(out->fd, (struct timespec[]){{.tv_sec = date}, {.tv_sec = date}});
+    /* A reservation must outlast a power cut. */
+    if (status == CUDEV_OK && date && record->until && fsync(out->fd) != 0)
+        status = cudev_error_errno(err, "writing failed");
     if (status == CUDEV_OK && rename(draft, out->path) != 0)
         status = cudev_error_errno(err, "renaming failed");
     if (status == CUDEV_OK) {
@@ -77,10 +77,9 @@ cudev_status cudev_ledger_publish(const char *folder, const cudev_record *record
     return cudev_error_wrap(err, "cannot write to the ledger %s", folder);
 }
 
-void cudev_ledger_touch(const cudev_entry *entry)
+bool cudev_ledger_touch(const cudev_entry *entry)
 {
-    if (entry->fork_generation)
-        futimens(entry->fd, NULL);
+    return entry->fork_generation && utimensat(AT_FDCWD, entry->path, NULL, 0) == 0;
 }
 
 void cudev_ledger_withdraw(cudev_entry *entry)
@@ -98,43 +97,15 @@ void cudev_ledger_leave(cudev_entry *entry)
     entry->fork_generation = 0;
 }
 
-int64_t cudev_ledger_stamp(const char *folder)
-{
-    struct stat status;
-    return stat(folder, &status) == 0 ? status.st_mtim.tv_sec * 1000000000LL + status.st_mtim.tv_nsec : 0;
-}
-
-cudev_status cudev_ledger_open(const char *folder, int64_t own_since, cudev_ledger_reader *reader,
-                               cudev_error *err)
-{
-    reader->own_since = own_since;
-    reader->waiters = reader->ahead = 0;
-    reader->text = malloc(CUDEV_RECORD_LIMIT);
-    if (!reader->text)
-        return cudev_error_no_host_memory(err);
-    reader->folder = opendir(folder);
-    return reader->folder || errno == ENOENT ? CUDEV_OK
-                                             : cudev_error_errno(err, "cannot read the ledger %s", folder);
-}
-
-void cudev_ledger_close(cudev_ledger_reader *reader)
-{
-    if (reader->folder)
-        closedir(reader->folder);
-    free(reader->text);
-    reader->folder = NULL;
-    reader->text = NULL;
-}
-
-static bool read_record(cudev_ledger_reader *reader, int fd)
+static bool read_record(int fd, cudev_reading *out)
 {
     struct stat status;
     if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > CUDEV_RECORD_LIMIT)
         return false;
-    reader->uid = status.st_uid;
-    reader->touched = cudev_seconds(status.st_mtim);
-    ssize_t length = TEMP_FAILURE_RETRY(read(fd, reader->text, CUDEV_RECORD_LIMIT));
-    return length > 0 && cudev_record_parse(reader->text, (size_t)length, &reader->record);
+    out->uid = status.st_uid;
+    out->touched = cudev_seconds(status.st_mtim);
+    ssize_t length = TEMP_FAILURE_RETRY(read(fd, out->text, CUDEV_RECORD_LIMIT));
+    return length > 0 && cudev_record_parse(out->text, (size_t)length, &out->record);
 }
 
 /* A shared probe, because exclusive ones would take each other for the holder. */
@@ -145,41 +116,65 @@ static bool is_alive(const cudev_record *record, int fd)
     return flock(fd, LOCK_SH | LOCK_NB) != 0;
 }
 
-static void count_waiter(cudev_ledger_reader *reader, const char *name)
+/* This process's clock may be wrong, so it removes no reservation but its own user's. */
+static bool may_remove(const cudev_reading *dead)
 {
-    char *end;
-    unsigned long uid = strtoul(name + strlen(WAITER_PREFIX), &end, 10);
-    reader->waiters++;
-    reader->ahead += uid == geteuid() && *end == '.' && strtoll(end + 1, NULL, 10) < reader->own_since;
+    if (dead->record.format != CUDEV_RECORD_FORMAT)
+        return false;
+    return strcmp(dead->record.kind, "reservation") != 0 || dead->uid == geteuid();
 }
 
-static cudev_status visit(cudev_ledger_reader *reader, const char *name, bool *found, cudev_error *err)
+cudev_status cudev_ledger_read(const char *folder, const char *name, cudev_reading *out, cudev_error *err)
 {
-    int folder = dirfd(reader->folder);
-    int fd = openat(folder, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+    char path[PATH_MAX + NAME_MAX + 2];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    out->is_alive = false;
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
     /* To skip a record for want of descriptors or memory could grant its GPU twice. */
+    if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+        return cudev_error_errno(err, "cannot read the ledger %s", folder);
     if (fd < 0)
-        return errno == EMFILE || errno == ENFILE || errno == ENOMEM
-                   ? cudev_error_errno(err, "cannot read the ledger")
-                   : CUDEV_OK;
-    if (read_record(reader, fd)) {
-        *found = is_alive(&reader->record, fd);
-        if (!*found && reader->record.format == CUDEV_RECORD_FORMAT)
-            unlinkat(folder, name, 0);
+        return CUDEV_OK;
+    if (read_record(fd, out)) {
+        out->is_alive = is_alive(&out->record, fd);
+        if (!out->is_alive && may_remove(out))
+            unlink(path);
     }
     close(fd);
-    reader->file_name = name;
     return CUDEV_OK;
 }
 
-cudev_status cudev_ledger_next(cudev_ledger_reader *reader, bool *found, cudev_error *err)
+static cudev_status add_names(DIR *files, cudev_listing *out, cudev_error *err)
 {
-    *found = false;
-    for (const struct dirent *file; !*found && reader->folder && (file = readdir(reader->folder));) {
-        if (reader->own_since && !strncmp(file->d_name, WAITER_PREFIX, strlen(WAITER_PREFIX)))
-            count_waiter(reader, file->d_name);
-        else if (file->d_name[0] != '.')
-            CUDEV_TRY(visit(reader, file->d_name, found, err));
+    size_t room = 0;
+    for (const struct dirent *file; (file = readdir(files));) {
+        if (file->d_name[0] == '.')
+            continue;
+        if (out->count == room) {
+            room = 2 * room + 64;
+            cudev_file_name *grown = realloc(out->names, room * sizeof *grown);
+            if (!grown)
+                return cudev_error_no_host_memory(err);
+            out->names = grown;
+        }
+        memcpy(out->names[out->count++], file->d_name, strlen(file->d_name) + 1);
     }
     return CUDEV_OK;
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+cudev_status cudev_ledger_list(const char *folder, cudev_listing *out, cudev_error *err)
+{
+    DIR *files = opendir(folder);
+    if (!files)
+        return errno == ENOENT ? CUDEV_OK : cudev_error_errno(err, "cannot read the ledger %s", folder);
+    cudev_status status = add_names(files, out, err);
+    closedir(files);
+    if (out->count)
+        qsort(out->names, out->count, sizeof *out->names, by_name);
+    return status;
 }

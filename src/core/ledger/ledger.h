@@ -1,5 +1,6 @@
-/* The ledger: a folder that all users share, with a small file for each lease, waiter, claim and reservation.
- * It has no lock of its own, since a stopped process would hold it. lua/cudev/lease/ has the protocol. */
+/* One folder of the ledger, which all users share. It has a small file for each lease, waiter, claim and
+ * reservation, and no lock of its own, since a stopped process would hold it. lua/cudev/lease/ has the
+ * protocol. */
 #ifndef CUDEV_CORE_LEDGER_LEDGER_H
 #define CUDEV_CORE_LEDGER_LEDGER_H
 
@@ -10,7 +11,7 @@
 #include "base/error.h"
 #include "core/ledger/record.h"
 
-/* A record that this process published. All zeros is none. */
+/* A file that this process published. All zeros is none. */
 typedef struct {
     unsigned fork_generation;
     int fd; /* holds the flock, unless the record ends by the clock */
@@ -20,34 +21,39 @@ typedef struct {
 /* Makes the folder, open to all, if it is not there. */
 cudev_status cudev_ledger_make(const char *folder, cudev_error *err);
 
-cudev_status cudev_ledger_publish(const char *folder, const cudev_record *record, cudev_entry *out,
-                                  cudev_error *err);
-void cudev_ledger_touch(const cudev_entry *entry);
+/* Replaces a file of that name in one step. `date` is the file's time in seconds; 0 is now. */
+cudev_status cudev_ledger_publish(const char *folder, const char *name, const cudev_record *record, time_t date,
+                                  cudev_entry *out, cudev_error *err);
 
-/* Removes the record; or only lets go of it, which leaves one that ends by the clock. A forked child only
+/* False if its file has been removed. */
+bool cudev_ledger_touch(const cudev_entry *entry);
+
+/* Removes the file; or only lets go of it, which leaves a record that ends by the clock. A forked child only
  * ever lets go. */
 void cudev_ledger_withdraw(cudev_entry *entry);
 void cudev_ledger_leave(cudev_entry *entry);
 
-/* Changes whenever a record is added or removed, but not when a holder dies; 0 if there is no folder. */
-int64_t cudev_ledger_stamp(const char *folder);
-
-/* A pass over the live records. All zeros is a closed one. */
+/* A record that has been read. It points into itself. */
 typedef struct {
-    DIR *folder;
-    int64_t own_since;   /* if not 0, waiters are not opened but counted */
-    int waiters, ahead;  /* all of them; and this user's that came before own_since */
-    cudev_record record; /* these four describe the record that `next` found */
-    const char *file_name;
+    bool is_alive; /* if not, the rest means nothing */
+    cudev_record record;
     uid_t uid;
     double touched;
-    char *text;
-} cudev_ledger_reader;
+    char text[CUDEV_RECORD_LIMIT];
+} cudev_reading;
 
-/* A folder that does not exist reads as empty. */
-cudev_status cudev_ledger_open(const char *folder, int64_t own_since, cudev_ledger_reader *reader,
-                               cudev_error *err);
-cudev_status cudev_ledger_next(cudev_ledger_reader *reader, bool *found, cudev_error *err);
-void cudev_ledger_close(cudev_ledger_reader *reader);
+/* A file that is missing, or is no record, is not alive. A dead record may be removed. */
+cudev_status cudev_ledger_read(const char *folder, const char *name, cudev_reading *out, cudev_error *err);
+
+typedef char cudev_file_name[NAME_MAX + 1];
+
+typedef struct {
+    cudev_file_name *names;
+    size_t count;
+} cudev_listing;
+
+/* Adds the names of the folder's records to an empty listing, sorted. A folder that does not exist has none.
+ * The caller frees `names`, also after a failure. */
+cudev_status cudev_ledger_list(const char *folder, cudev_listing *out, cudev_error *err);
 
 #endif

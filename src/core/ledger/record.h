@@ -12,7 +12,8 @@ enum { CUDEV_RECORD_FORMAT = 1, CUDEV_RECORD_LIMIT = 65536 };
 /* clang-format off */
 #define CUDEV_RECORD_FIELDS(TEXT, NUMBER) \
     TEXT(kind) TEXT(id) TEXT(gpus) TEXT(within) TEXT(command) TEXT(note) \
-    NUMBER(share) NUMBER(count) NUMBER(max_held) NUMBER(pid) NUMBER(pid_namespace) NUMBER(since) NUMBER(until)
+    NUMBER(share) NUMBER(count) NUMBER(max_held) NUMBER(pid) NUMBER(pid_namespace) NUMBER(since) NUMBER(until) \
+    NUMBER(urgent)
 /* clang-format on */
 
 #define CUDEV_RECORD_TEXT(name) const char *name;

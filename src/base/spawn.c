@@ -1,0 +1,94 @@
+#include "base/spawn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* This process may have threads, so the child makes only system calls. It writes the errno of one that fails
+ * to a pipe, which a successful exec closes. */
+static _Noreturn void fail(int report)
+{
+    int cause = errno;
+    _exit(write(report, &cause, sizeof cause) < 0 ? 126 : 127);
+}
+
+static void close_from(int first)
+{
+    enum { MOST_TRIED = 1 << 16 };
+    struct rlimit limit;
+    if (syscall(SYS_close_range, first, ~0U, 0) == 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    for (int fd = first; (rlim_t)fd < limit.rlim_cur && fd < MOST_TRIED; fd++) /* Linux before 5.9 */
+        close(fd);
+}
+
+/* Returns the pipe's new number. All are first moved out of the way, since one may be another's target. */
+static int arrange_descriptors(const cudev_program *program, int report)
+{
+    int count = program->descriptor_count, moved[CUDEV_MOST_DESCRIPTORS];
+    int moved_report = fcntl(report, F_DUPFD, count + 1);
+    if (moved_report < 0)
+        fail(report);
+    for (int i = 0; i < count; i++) {
+        int fd = program->descriptors[i] >= 0 ? program->descriptors[i] : open("/dev/null", O_RDWR);
+        moved[i] = fcntl(fd, F_DUPFD, count + 1);
+    }
+    for (int i = 0; i < count; i++)
+        if (dup2(moved[i], i) < 0)
+            fail(moved_report);
+    if (dup3(moved_report, count, O_CLOEXEC) < 0)
+        fail(moved_report);
+    close_from(count + 1);
+    return count;
+}
+
+static _Noreturn void become(const cudev_program *program, int report)
+{
+    if (program->is_detached) {
+        pid_t grandchild = fork();
+        if (grandchild < 0)
+            fail(report);
+        if (grandchild > 0)
+            _exit(0);
+    }
+    setsid();
+    report = arrange_descriptors(program, report);
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    if (!program->blocks_signals)
+        sigprocmask(SIG_SETMASK, &none, NULL);
+    execvpe(program->program, program->words, program->environment);
+    fail(report);
+}
+
+pid_t cudev_spawn(const cudev_program *program)
+{
+    int report[2];
+    if (pipe2(report, O_CLOEXEC) != 0)
+        return -1;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t child = fork();
+    if (child == 0)
+        become(program, report[1]);
+    int cause = child < 0 ? errno : 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+
+    close(report[1]);
+    if (child > 0)
+        (void)TEMP_FAILURE_RETRY(read(report[0], &cause, sizeof cause));
+    close(report[0]);
+    if (child > 0 && (cause || program->is_detached))
+        (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    errno = cause;
+    if (cause)
+        return -1;
+    return program->is_detached ? 0 : child;
+}
