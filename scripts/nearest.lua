@@ -11,9 +11,12 @@ local target = assert(cudev.pci.parse(os.getenv("NEAR") or error("set NEAR to a 
 ---@return string[] bridges From the root down; empty if sysfs does not have it.
 local function path_to(location)
   local name = ("%04x:%02x:%02x.%x"):format(location.domain or 0, location.bus, location.device, location.func or 0)
-  local link <close> = cudev.backend() == "cuda" and io.popen("readlink /sys/bus/pci/devices/" .. name) or nil
   local bridges = {}
-  for bridge in (link and link:read("l") or ""):gmatch("[^/]*:[^/]*") do
+  if cudev.backend() == "replay" then
+    return bridges
+  end
+  local link <close> = assert(io.popen("readlink /sys/bus/pci/devices/" .. name))
+  for bridge in (link:read("l") or ""):gmatch("[^/]*:[^/]*") do
     bridges[#bridges + 1] = bridge
   end
   return bridges
@@ -33,7 +36,10 @@ return {
     while path[shared + 1] and path[shared + 1] == target_path[shared + 1] do
       shared = shared + 1
     end
-    local buses_apart = (location.domain or 0) == (target.domain or 0) and math.abs(location.bus - target.bus) or 256
+    local buses_apart = 256
+    if (location.domain or 0) == (target.domain or 0) then
+      buses_apart = math.abs(location.bus - target.bus)
+    end
     return 1000 * shared - buses_apart
   end,
 }

@@ -4,9 +4,11 @@
 return {
   needs = { "display", "processes" },
   filter = function(gpu)
-    for _, process in ipairs(gpu.display == nil and gpu.processes or {}) do
-      if process.type == "graphics" then
-        return false, "runs graphics, and may drive a display"
+    if gpu.display == nil then
+      for _, process in ipairs(gpu.processes or {}) do
+        if process.type == "graphics" or process.graphics then
+          return false, "runs graphics, and may drive a display"
+        end
       end
     end
     return not gpu.display, "drives a display"

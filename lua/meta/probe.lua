@@ -9,6 +9,12 @@ local core = {}
 ---@return table? machine, string?, string?
 function core.probe(groups, timeout) end
 
+---@param index integer
+---@param timeout number
+---@return table? readings One GPU's health, and perhaps its `error`.
+---@return string?, string?
+function core.probe_health(index, timeout) end
+
 ---Starts NVML in the background, ahead of a probe.
 function core.wake_driver() end
 

@@ -44,6 +44,30 @@ function system.set_variable(name, value) end
 ---@return nil, string, integer
 function system.execute(words) end
 
+---@return string[] entries Each is NAME=value.
+function system.environment() end
+
+---@return file*? file An empty one with no name, for reading and appending.
+---@return string?, integer?
+function system.memory_file() end
+
+---Its standard input is empty.
+---@param words string[]
+---@param environment string[]
+---@param output file* Gets its standard output and standard error.
+---@return integer? pid, string?, integer?
+function system.spawn(words, environment, output) end
+
+---@param pid integer A child's.
+---@return integer|false|nil status Negative for a signal; false while it runs.
+---@return string?, integer?
+function system.reap(pid) end
+
+---@param pid integer
+---@param signal integer
+---@return true?, string?, integer?
+function system.kill(pid, signal) end
+
 ---Runs no exit handlers.
 ---@param status integer A negative one dies by that signal.
 function system.exit(status) end

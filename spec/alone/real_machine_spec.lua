@@ -45,8 +45,21 @@ describe("on a real GPU #heavy", function()
     assert.is_true(report.ok and timed.bandwidth < timed.peak_bandwidth, json.encode(report))
   end)
 
+  it("a process with a context is a job: its GPU is leased only if it is ignored, and check leaves it alone", function()
+    local holder <close> = helper.start(
+      { "lua5.4", "-l", "cudev", "-e", "io.write(cudev.manager().device:uuid()):flush() os.execute('sleep 60')" },
+      { env = env }
+    )
+    local uuid = helper.await(function() return holder:output():match("^GPU%-.+") end)
+    local function run(...) return helper.cudev({ "run", "--gpus", uuid, { ... }, "true" }, { env = env }) end
+    assert.matches("in use by lua5.4 .*%-%-ignore lua5.4 or %-%-share", run().stderr)
+    assert.equal(0, run("--ignore", "lua5.4").status)
+    assert.matches("ok: not tested: in use by lua5.4", helper.cudev({ "check" }, { env = env }).stdout)
+  end)
+
   it("importing nvidia-smi's output agrees with the snapshot", function()
-    local pasted = helper.run({ "sh", "-c", "nvidia-smi -q -x; nvidia-smi topo -m" }).stdout
+    local pasted =
+      helper.run({ "sh", "-c", "nvidia-smi -q -x; nvidia-smi topo -m; nvidia-smi topo -p2p r; nvidia-smi -L" }).stdout
     local result = helper.cudev({ "import", "-" }, { stdin = pasted })
     local imported, taken = assert(json.decode(result.stdout), result.stderr), cudev.snapshot()
     assert.same(
@@ -54,9 +67,10 @@ describe("on a real GPU #heavy", function()
       { imported.driver_version, imported.cuda_driver_version, imported.links }
     )
     for position, gpu in ipairs(taken.gpus) do
-      for key in
-        ("index uuid name pci minor compute_mode display ecc_errors remap_pending remap_failed cpus numa_node"):gmatch(
-          "%S+"
+      for _, key in
+        ipairs(
+          helper.sorted_words([[index uuid name pci minor compute_mode display ecc_errors remap_pending remap_failed
+          recovery_action fabric_unhealthy memory_kind cpus numa_node]])
         )
       do
         assert.equal(gpu[key], imported.gpus[position][key], key)

@@ -9,6 +9,19 @@ local MATRIX = "\t\27[4mGPU0\tGPU1\tNIC0\tCPU Affinity\tNUMA Affinity\tGPU NUMA 
   .. "GPU0\t X \tSOC\tPIX\t0-7,16-23\t0\t\tN/A\nGPU1\tSOC\t X \tSYS\t8-15\t1\t\tN/A\n"
   .. "NIC0\tPIX\tSYS\t X \n\nLegend:\n  X = Self\n"
 
+local P2P = " \tGPU0\tGPU1\t\n GPU0\tX\tCNS\t\n GPU1\tCNS\tX\t\n\nLegend:\n  OK   = Status Ok\n"
+local LIST = [[
+GPU 0: Made Up & Co 1 (UUID: GPU-00000001-0000-4000-8000-000000000000)
+  MIG 1c.3g.20gb  Device  0: (UUID: MIG-0000000a-0000-4000-8000-000000000000)
+  MIG 2c.3g.20gb  Device  1: (UUID: MIG-0000000b-0000-4000-8000-000000000000)
+GPU 1: Made Up 2 (UUID: GPU-00000002-0000-4000-8000-000000000000)
+]]
+
+---DUMP with more in its first GPU.
+local function dump_with(elements)
+  return (DUMP:gsub("<minor_number>", function(tag) return elements .. tag end))
+end
+
 local function imported(text) return import.from_texts({ { name = "paste", text = text } }) end
 
 local function with_spaces(text) return (text:gsub("\t", "    ")) end
@@ -38,7 +51,7 @@ describe("cudev import", function()
       power = 70.25,
       ecc_errors = 3,
       hardware_slowdown = true,
-      processes = { { pid = 9, type = "compute" } },
+      processes = { { pid = 9, type = "compute", graphics = true } },
       cpus = "0-7,16-23",
       numa_node = 0,
     }, machine.gpus[1])
@@ -56,7 +69,7 @@ describe("cudev import", function()
   end)
 
   it("gives the same for a paste as for the clean text", function()
-    for _, text in ipairs({ DUMP, MATRIX }) do
+    for _, text in ipairs({ DUMP, MATRIX, LIST }) do
       for _, paste in ipairs({ with_spaces, table.unpack(PASTES) }) do
         assert.same({ imported(text) }, { imported(paste(text)) })
       end
@@ -72,6 +85,149 @@ describe("cudev import", function()
     assert.matches("warning: .*line 3.*ambiguous", result.stderr)
   end)
 
+  it("keeps everything where only a network card's cells are joined, clipped or lost", function()
+    for _, cells in ipairs({ "SOCPIX\t0-7", "SOC\tPI\t0-7", "SOC\t0-7", "SOC\tPIX0-7" }) do
+      assert.same({ imported(MATRIX) }, { imported((MATRIX:gsub("SOC\tPIX\t0%-7", cells))) }, cells)
+    end
+  end)
+
+  it("keeps the links at any width of clipping or wrapping, and warns of each affinity that it loses", function()
+    local whole = imported(MATRIX)
+    local plain = MATRIX:gsub("\27%[%dm", "")
+      :gsub("([^\t\n]*)\t", function(cell) return cell .. (" "):rep(8 - #cell % 8) end)
+    for width = 24, 90 do
+      local clipped = plain:gsub("[^\n]+", function(line) return line:sub(1, width) end)
+      local wrapped = plain:gsub(
+        "[^\n]+",
+        function(line) return (line:gsub(("."):rep(width), "%0\n"):gsub("\n$", "")) end
+      )
+      for _, text in ipairs({ clipped, wrapped }) do
+        local machine, warnings = imported(text)
+        assert.same(whole.links, machine.links)
+        for position, gpu in ipairs(machine.gpus) do
+          local sound = whole.gpus[position]
+          if gpu.cpus or gpu.numa_node then
+            assert.same({ sound.cpus, sound.numa_node }, { gpu.cpus, gpu.numa_node or sound.numa_node }, text)
+          elseif text:find("CPU") then
+            assert.matches("affinity of GPU" .. gpu.index, table.concat(warnings), 1, true, text)
+          end
+        end
+      end
+    end
+    assert.same({ whole, {} }, { imported((plain:gsub("0%-7", "\n0-7"):gsub("NUMA Aff", "NUMA\nAff"))) })
+  end)
+
+  it("passes over a table of peer access, before or after the matrix", function()
+    for _, text in ipairs({ MATRIX .. "\n" .. P2P, P2P .. MATRIX }) do
+      local machine, warnings = imported(text)
+      assert.same(imported(MATRIX), machine)
+      assert.matches("topo %-p2p", warnings[1])
+    end
+  end)
+
+  it("takes the CPU's node from a Grace's list of nodes, and warns of a run of them", function()
+    local grace = imported((MATRIX:gsub("\t0\t\tN/A", "\t0,2-9\t\t2"):gsub("\t1\t", "\t1,10-17\t")))
+    assert.same({ 0, 1, "numa" }, { grace.gpus[1].numa_node, grace.gpus[2].numa_node, grace.gpus[1].memory_kind })
+    local machine, warnings = imported((MATRIX:gsub("\t0\t", "\t0-1\t")))
+    assert.is_nil(machine.gpus[1].numa_node)
+    assert.matches("line 2: GPU0 .* 0%-1", warnings[1])
+  end)
+
+  it("reads the versions under the tags of driver 610", function()
+    local tags = "<kmd_version>612.3.01</kmd_version><cuda_umd_version>13.3</cuda_umd_version>"
+    local machine =
+      imported((DUMP:gsub("<driver_version>550.1", tags .. "<driver_version>Deprecated"):gsub("12%.4", "-")))
+    assert.same({ "612.3.01", 13030 }, { machine.driver_version, machine.cuda_driver_version })
+  end)
+
+  it("reads what the driver asks for, the fabric's health, and who manages the memory", function()
+    local function fabric(rest) return "<fabric><state>Completed</state>" .. rest .. "</fabric>" end
+    for elements, expected in pairs({
+      ["<gpu_recovery_action>Reboot</gpu_recovery_action>"] = { recovery_action = "reboot" },
+      ["<gpu_recovery_action>Drain and Reset</gpu_recovery_action>"] = { recovery_action = "drain_and_reset" },
+      ["<gpu_recovery_action>Sing</gpu_recovery_action>"] = { recovery_action = "other" },
+      ["<gpu_reset_status><reset_required>Yes</reset_required></gpu_reset_status>"] = { recovery_action = "reset" },
+      [fabric("<health><summary>Unhealthy</summary></health>")] = { fabric_unhealthy = true },
+      [fabric("<health><route_unhealthy>True</route_unhealthy></health>")] = { fabric_unhealthy = true },
+      [fabric("<status>Insufficient Resources</status>")] = { fabric_unhealthy = true },
+      [fabric("<status>Success</status>")] = { fabric_unhealthy = false },
+      ["<fabric><state>In Progress</state><status>N/A</status></fabric>"] = {},
+      ["<driver_model><current_dm>WDDM</current_dm></driver_model>"] = { memory_kind = "windows" },
+      ["<addressing_mode>ATS</addressing_mode><c2c_mode>Enabled</c2c_mode>"] = { memory_kind = "numa" },
+    }) do
+      assert.same(tables.merge(imported(DUMP).gpus[1], expected), imported(dump_with(elements)).gpus[1], elements)
+    end
+  end)
+
+  it("reads a Jetson, whose GPU is on no bus and has no memory of its own", function()
+    local bare = "0000000c-0000-4000-8000-000000000000"
+    local orin = ('<gpu id="N/A"><product_name>Orin (nvgpu)</product_name><uuid>%s</uuid></gpu>'):format(bare)
+    local machine, warnings = imported("<nvidia_smi_log>" .. orin .. "<gpu><uuid>DLA-1</uuid></gpu></nvidia_smi_log>")
+    assert.same({ { index = 0, uuid = "GPU-" .. bare, name = "Orin (nvgpu)", memory_kind = "host" } }, machine.gpus)
+    assert.matches("is the host's", warnings[1])
+    assert.same(machine, (imported(("GPU 0: Orin (nvgpu) (UUID: %s)"):format(bare))))
+  end)
+
+  it("reads a process's name as nvidia-smi wrote it, escaped or not", function()
+    for written, name in pairs({
+      ["R&D/a.out"] = "R&D/a.out",
+      ["a &amp; b &x; &#65;"] = "a & b &x; A",
+      ["sh <defunct>"] = "sh <defunct>",
+      ["caf\233\1"] = "caf??",
+    }) do
+      local processes = ("<process_info><process_name>%s</process_name></process_info>"):format(written):rep(40)
+      local machine, warnings = imported(dump_with("<processes>" .. processes .. "</processes>"))
+      assert.same({ name, name == "caf??" }, { machine.gpus[1].processes[40].name, #warnings == 1 })
+    end
+  end)
+
+  it("takes names and UUIDs from nvidia-smi -L, alone or beside a matrix", function()
+    for _, text in ipairs({ LIST, MATRIX .. LIST }) do
+      local machine = imported(text)
+      assert.same({ "Made Up 2", "2c.3g.20gb" }, { machine.gpus[2].name, machine.gpus[1].mig[2].name })
+      assert.matches("^MIG%-0000000b", machine.gpus[1].mig[2].uuid)
+      assert.is_nil(machine.description)
+    end
+    local machine, warnings = imported(LIST:sub(1, -12))
+    assert.same({ "Made Up 2", "GPU-fa4e" }, { machine.gpus[2].name, machine.gpus[2].uuid:sub(1, 8) })
+    assert.matches("line 4: its UUID is clipped", warnings[1])
+  end)
+
+  it("makes a dump's slices choosable with it, and warns without it or where it does not fit", function()
+    local slice =
+      "<mig_device><gpu_instance_id>2</gpu_instance_id><compute_instance_id>%d</compute_instance_id></mig_device>"
+    local dump = dump_with("<mig_devices>" .. slice:format(0) .. slice:format(1) .. "</mig_devices>")
+    assert.matches("add the output of nvidia%-smi %-L", select(2, imported(dump))[1])
+    local machine, warnings = imported(dump .. LIST)
+    helper.use(machine)
+    local chosen = require("cudev").pick().gpus[1]
+    assert.same({ {}, "1c.3g.20gb", 2 }, { warnings, chosen.name, #chosen.pool })
+    for cause, list in pairs({
+      ["another UUID"] = LIST:gsub("00000002", "00000003"),
+      ["1 MIG slices, not 2"] = LIST:gsub("  MIG 1c[^\n]*", ""),
+      ["1 GPUs, not 2"] = LIST:gsub("GPU 1.*", ""),
+    }) do
+      machine, warnings = imported(dump .. list)
+      assert.same(imported(dump), machine)
+      assert.matches(cause, warnings[1])
+    end
+  end)
+
+  for form, text in pairs({
+    ["plain table"] = "+------+\n| NVIDIA-SMI 550.1    Driver Version: 550.1 |\n",
+    ["text of nvidia%-smi %-q"] = "==============NVSMI LOG==============\n\nGPU 00000000:3B:00.0\n",
+    ["CSV"] = "name, memory.total [MiB]\nMade Up, 1000 MiB\n",
+  }) do
+    it("names the " .. form .. " and the command to run instead, alone or beside a matrix", function()
+      local result, advice = helper.cudev({ "import", "-" }, { stdin = text }), form .. ".*run nvidia%-smi %-q %-x"
+      assert.equal(2, result.status)
+      assert.matches(advice, result.stderr)
+      local machine, warnings = imported(text .. MATRIX)
+      assert.same(imported(MATRIX), machine)
+      assert.matches(advice, warnings[1])
+    end)
+  end
+
   for cause, texts in pairs({
     [":7: the dump is truncated"] = { DUMP:sub(1, 250) },
     [":12: the XML is damaged"] = { (DUMP:gsub("</gpu_util>", "</gpu>")) },
@@ -82,7 +238,12 @@ describe("cudev import", function()
     ["uuid is repeated"] = { (DUMP:gsub("GPU%-00000002", "GPU-00000001")) },
     ["1025 GPUs"] = { "<nvidia_smi_log>" .. ("<gpu/>"):rep(1025) .. "</nvidia_smi_log>" },
     ["nested more than"] = { "<nvidia_smi_log>" .. ("<a>"):rep(9999) .. "</nvidia_smi_log>" },
-    [":3: the matrix is ragged"] = { (MATRIX:gsub("\tSYS\t8", "\t8")) },
+    [":3: the matrix is ragged"] = { (MATRIX:gsub(" X \tSYS\t8", "8")) },
+    [":2: the matrix is ragged"] = { (MATRIX:gsub("SOC\tPIX\t0", "NV120")) },
+    [":8: the matrix is damaged, or a second"] = { MATRIX .. MATRIX },
+    [":7: the XML is damaged: it has a bare &"] = { (DUMP:gsub("&amp;", "&")) },
+    [":7: the XML is damaged: it has a byte that is not UTF%-8"] = { (DUMP:gsub("Co 1", "Caf\233 1")) },
+    ["topo %-p2p, which cannot be read; run nvidia%-smi topo %-m"] = { P2P },
     [':3: the matrix is damaged: "S0C"'] = { (MATRIX:gsub("GPU1\tSOC", "GPU1\tS0C")) },
     [":3: the matrix is damaged: GPU1 to GPU0"] = { (MATRIX:gsub("GPU1\tSOC", "GPU1\tNV1")) },
     [":2: the matrix is truncated"] = { (MATRIX:gsub("\nGPU1.*", "")) },

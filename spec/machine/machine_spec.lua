@@ -12,7 +12,10 @@ end
 
 describe("a machine file", function()
   it("that is bundled says that it is made up, and can be picked from", function()
-    assert.same({ "dgx-a100", "dgx1-v100", "mig-a100", "pcie-8", "workstation" }, cudev.machines())
+    assert.same(
+      { "desktop", "dgx-a100", "dgx1-v100", "gb10", "mig-a100", "mps-a100", "pcie-8", "workstation" },
+      cudev.machines()
+    )
     for _, name in ipairs(cudev.machines()) do
       helper.use(name)
       assert.matches("^Made up", cudev.snapshot().description)

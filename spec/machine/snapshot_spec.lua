@@ -32,7 +32,10 @@ describe("a snapshot from NVML", function()
       hardware_slowdown = false,
       numa_node = 1,
       cpus = "4-7,64-65",
-      processes = { { pid = 999999, type = "compute", memory = GiB }, { pid = 999998, type = "graphics", memory = 5 } },
+      processes = {
+        { pid = 999999, type = "compute", graphics = true, memory = GiB },
+        { pid = 999998, type = "graphics", memory = 5 },
+      },
     }, taken.gpus[2])
     assert.same(
       { "580.65.06", 13000, { { "X", "PIX" }, { "PIX", "X" } } },
@@ -57,7 +60,7 @@ describe("a snapshot from NVML", function()
   it("skips the slow calls that a pick does not need, and makes those that it does", function()
     local driver = fake.driver(2)
     assert.equal(fake.uuid(0) .. "\n", driver:cudev({ "pick" }).stdout)
-    for _, slow in ipairs({ "Affinity", "Utilization", "Power", "Ecc", "NvLink", "Processes" }) do
+    for _, slow in ipairs({ "Affinity", "Utilization", "Power", "EccErrors 1", "NvLink", "Processes" }) do
       assert.is_nil(driver:log():find(slow), slow)
     end
     assert.equal(fake.uuid(1) .. "\n", driver:cudev({ "pick", "--where", "temperature > 40" }).stdout)
@@ -83,6 +86,19 @@ describe("a snapshot from NVML", function()
     driver:set(nil, "nvmlSystemGetDriverVersion", 0, "535.54.03")
     driver:set(0, "nvmlDeviceGetComputeRunningProcesses_v3", 0, 32, 0, 2, 999998, 1, 999999, 2)
     assert.same({ pid = 999999, type = "compute", memory = 2 }, driver:snapshot().gpus[1].processes[2])
+  end)
+
+  it("goes by NVML's own version for that, since under WSL2 the driver's is Windows's", function()
+    local driver = fake.driver(1):processes(0, "Compute", { 999998, 1, 999999, 2 })
+    driver:set(nil, "nvmlSystemGetDriverVersion", 0, "536.23"):set(nil, "nvmlSystemGetNVMLVersion", 0, "12.535.54.03")
+    driver:set(0, "nvmlDeviceGetComputeRunningProcesses_v3", 0, 32, 0, 2, 999998, 1, 999999, 2)
+    assert.same({ pid = 999999, type = "compute", memory = 2 }, driver:snapshot().gpus[1].processes[2])
+  end)
+
+  it("takes a Grace CPU's node for the nearest, and none of a run of nodes", function()
+    local driver = fake.driver(2):set(0, "nvmlDeviceGetMemoryAffinity", 0, 0x3fffc0002)
+    local gpus = driver:set(1, "nvmlDeviceGetMemoryAffinity", 0, 3):snapshot().gpus
+    assert.same({ 1 }, { gpus[1].numa_node, gpus[2].numa_node })
   end)
 
   it("follows a process list that grows between calls", function()

@@ -31,10 +31,13 @@ local function brute_force(links, pool, size, must_have)
     local members, left = require("cudev.util.tables").set(set), ""
     local rest = require("cudev.util.tables").filter(pool, function(i) return not members[i] end)
     for _, other in ipairs(subsets(rest, size)) do
-      left = worth(links, other) > left and worth(links, other) or left
+      if worth(links, other) > left then
+        left = worth(links, other)
+      end
     end
-    if (not must_have or members[must_have]) and (not best or worth(links, set) .. left > best_key) then
-      best, best_key = set, worth(links, set) .. left
+    local key = worth(links, set) .. left .. worth(links, rest):sub(4) -- last, the sum of all that is left
+    if (not must_have or members[must_have]) and (not best or key > best_key) then
+      best, best_key = set, key
     end
   end
   return table.concat(best, ",")
@@ -71,6 +74,36 @@ describe("topology", function()
       )
       assert.equal(brute_force(machine.links, pool, size, favourite), sorted(cudev.pick({ count = size, gpus = pool })))
     end
+  end)
+
+  it("gives a tie between PCIe links to one NUMA node, and lets no node outweigh a link", function()
+    local nodes = { [0] = { numa_node = 0 }, { numa_node = 0 }, { numa_node = 1 }, { numa_node = 1 } }
+    for _, word in ipairs({ "SYS", "PHB" }) do
+      helper.use(machines.linked(machines.idle(4, nodes), function() return word end))
+      assert.equal("2,3", sorted(cudev.pick({ policy = "topology", count = 2, exclude = 0 })))
+      assert.equal("2,3", sorted(cudev.pick({ count = 2, exclude = 0 })))
+    end
+    helper.use(
+      machines.linked(machines.idle(4, nodes), function(a, b) return a == 1 and b == 2 and "NODE" or "SYS" end)
+    )
+    assert.equal("1,2", sorted(cudev.pick({ policy = "topology", count = 2 })))
+  end)
+
+  it("keeps groups whole for later leases, however they are numbered", function()
+    for expected, case in pairs({ ["0 2 1,3"] = { 4, 1, 1, 2 }, ["0,2 4,6 1,3,5,7"] = { 8, 2, 2, 4 } }) do
+      helper.use(machines.linked(machines.idle(case[1]), function(a, b) return (b - a) % 2 == 0 and "NV4" or "SYS" end))
+      local first <close> = cudev.acquire({ policy = "topology", count = case[2] })
+      local second <close> = cudev.acquire({ policy = "topology", count = case[3] })
+      local third <close> = cudev.acquire({ policy = "topology", count = case[4] })
+      assert.equal(expected, table.concat({ sorted(first), sorted(second), sorted(third) }, " "))
+    end
+  end)
+
+  it("reads the links and nodes from the driver for one GPU too", function()
+    local fake = require("spec.support.fake")
+    local driver = fake.driver(4):nvlinks(0, 0, 4, 2):nvlinks(2, 0, 4, 0):nvlinks(1, 0, 4, 3):nvlinks(3, 0, 4, 1)
+    assert.equal(fake.uuid(2) .. "\n", driver:cudev({ "pick", "--policy", "topology", "--exclude", "0" }).stdout)
+    assert.matches("MemoryAffinity", driver:log())
   end)
 
   it("takes the weaker side of a link that is reported on one side only", function()

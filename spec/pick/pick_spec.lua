@@ -275,6 +275,13 @@ describe("the visible set", function()
     assert.equal("2,3", (visible(false, { SLURM_JOB_ID = "1", SLURM_JOB_GPUS = "0,2,3", SLURM_STEP_GPUS = "2,3" })))
     assert.matches("Slurm job, which has no GPU", select(2, visible(false, { SLURM_JOB_ID = "1" })))
   end)
+
+  it("is the job's grant in a batch script or salloc's shell, and empty in a step with no GPU", function()
+    helper.use(machines.idle(4))
+    local function in_step(id) return visible(false, { SLURM_JOB_ID = "1", SLURM_JOB_GPUS = "0,2", SLURM_STEP_ID = id }) end
+    assert.same({ "0,2", "0,2" }, { in_step(false), (in_step("4294967290")) })
+    assert.matches("Slurm step, which has no GPU", select(2, in_step("0")))
+  end)
 end)
 
 describe("configuration", function()

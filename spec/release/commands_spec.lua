@@ -6,10 +6,10 @@ local tables = require("cudev.util.tables")
 
 local sorted = helper.sorted_words
 
-local OPTIONS =
-  "count exclude gpus idle idle_for max_held max_util min_cc min_free name note policy share timeout verify wait where"
-local CHOOSING = [[-n --count --min-free --max-util --min-cc --name --gpus --exclude --idle --idle-for --where --policy
-  --verify --wait --format --explain ]]
+local OPTIONS = [[count exclude gpus idle idle_for idle_under ignore max_held max_util min_cc min_free name note policy
+  share timeout verify wait where]]
+local CHOOSING = [[-n --count --min-free --max-util --min-cc --name --gpus --exclude --idle --idle-for --idle-under
+  --ignore --where --policy --verify --wait --format --explain ]]
 local LEASING = CHOOSING .. "--share --max-held --note "
 
 local FLAGS = {
@@ -23,7 +23,7 @@ local FLAGS = {
   snapshot = "",
   import = "",
   gres = "--node --device-dir",
-  bind = "--dry-run",
+  bind = "--dry-run --virtual-local-rank",
   repl = "",
 }
 

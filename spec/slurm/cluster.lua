@@ -35,8 +35,9 @@ end
 local function set_machine(node, ecc_errors)
   local changes = {}
   for index = 0, 3 do
-    changes[index] = { minor = 3 - index, cpus = index < 2 and "0-1" or "2-3", ecc_errors = index == 2 and ecc_errors }
+    changes[index] = { minor = 3 - index, cpus = ({ "0-1", "2-3" })[index // 2 + 1] }
   end
+  changes[2].ecc_errors = ecc_errors
   local machine = machines.linked(
     machines.idle(4, changes),
     function(a, b) return a // 2 == b // 2 and "NV4" or "SYS" end
@@ -128,6 +129,60 @@ describe("on a Slurm cluster", function()
     assert.matches("Gres=gpu:nvidia_a100:4%(S:0%-1%)", output({ "scontrol", "show", "node", "n1" }))
     local parsed = run({ "slurmd", "-G", "-N", "n1" })
     assert.matches("nvidia3 Cores=0%-1 .*Links=%-1,4,0,0", parsed.stdout .. parsed.stderr)
+  end)
+
+  -- Debian's slurmd has no NVML plugin, so it says so when it tries to detect GPUs. What that plugin finds behind an
+  -- NVSwitch, no link between any two GPUs, is given through Slurm's own fake_gpus.conf.
+  it("slurmd keeps every GPU though gres.conf has AutoDetect=nvml", function()
+    local own = helper.folder("autodetect")
+    local ours = helper.read(folder .. "/gres.conf")
+    helper.write_to(own .. "/slurm.conf", helper.read(environment.SLURM_CONF))
+    local function detected(lines)
+      helper.write_to(own .. "/gres.conf", "AutoDetect=nvml\n" .. lines)
+      local result = helper.run({ "slurmd", "-G", "-N", "n1" }, { env = { SLURM_CONF = own .. "/slurm.conf" } })
+      return result.stdout .. result.stderr
+    end
+    local without_our_line = ours:gsub("[^\n]*AutoDetect=off\n", "")
+    print(detected(without_our_line))
+    print(detected(ours))
+    assert.matches("nvml", detected(without_our_line):lower())
+    assert.is_nil(detected(ours):lower():gsub("has_file[%u%l_,]*", ""):find("nvml"))
+    assert.equal(4, select(2, detected(ours):gsub("Name=gpu Type=nvidia_a100 Count=1", "")))
+
+    local found = {}
+    for index = 0, 3 do
+      local links = { 0, 0, 0, 0, [index + 1] = nil }
+      links[index + 1] = -1
+      local line = "nvidia_a100|4|%s|%s|%s/dev/nvidia%d\n"
+      found[index + 1] = line:format(({ "0-1", "2-3" })[index // 2 + 1], table.concat(links, ","), folder, 3 - index)
+    end
+    helper.write_to(own .. "/fake_gpus.conf", table.concat(found))
+    print(detected(without_our_line))
+    print(detected(ours))
+  end)
+
+  local function in_batch(flags, body)
+    local path = helper.path("batch")
+    script(path, body)
+    output({ "sbatch", "--wait", "-w", "n1", "-D", folder, "-o", path .. ".out", flags, path })
+    return helper.read(path .. ".out")
+  end
+
+  it("bind gives each of MPICH's ranks its own GPU, though all inherit the script's SLURM_LOCALID", function()
+    local rank = ("%s bind -- sh -c 'echo rank $MPI_LOCALRANKID $SLURM_LOCALID $CUDA_VISIBLE_DEVICES'"):format(CUDEV)
+    for _, launcher in ipairs({ "", "-launcher fork" }) do
+      local printed = in_batch({ "-n4", "--gres=gpu:4" }, ("mpiexec.hydra %s -n 4 %s"):format(launcher, rank))
+      assert.same(
+        { "rank 0 0 0", "rank 1 0 1", "rank 2 0 2", "rank 3 0 3" },
+        sorted_lines((printed:gsub("cudev: replaying[^\n]*", "")))
+      )
+    end
+  end)
+
+  it("a step with --gres=none gets no GPU, though its job has some", function()
+    local pick = CUDEV .. " pick -n all --format index"
+    local body = "env -u CUDA_VISIBLE_DEVICES %s; srun --gres=none printenv SLURM_JOB_GPUS; srun --gres=none %s; true"
+    assert.matches("\n0,1\n0,1\n.*Slurm step, which has no GPU", in_batch("--gres=gpu:2", body:format(pick, pick)))
   end)
 
   it("bind gives each task its own GPU of the grant, and picks stay within it", function()

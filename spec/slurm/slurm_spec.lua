@@ -18,6 +18,7 @@ describe("cudev gres", function()
     assert.equal(
       [[
 # In slurm.conf, this node has Gres=gpu:nvidia_a100:2,gpu:tesla_t4:1
+NodeName=node AutoDetect=off
 NodeName=node Name=gpu Type=nvidia_a100 File=/dev/nvidia1 Cores=0-1 Links=-1,0,2 Flags=nvidia_gpu_env
 NodeName=node Name=gpu Type=nvidia_a100 File=/dev/nvidia2 Links=0,-1,0 Flags=nvidia_gpu_env
 NodeName=node Name=gpu Type=tesla_t4 File=/dev/nvidia7 Cores=2-3 Links=2,0,-1 Flags=nvidia_gpu_env
@@ -80,7 +81,15 @@ describe("cudev bind", function()
   local machine = machines.file(machines.idle(4, { [1] = { cpus = allowed[1] .. ",8000" }, [3] = { cpus = "8000" } }))
   local function bind(env, ...) return helper.cudev({ "bind", "--machine", machine, ... }, { env = env }) end
 
-  for _, variable in ipairs({ "SLURM_LOCALID", "OMPI_COMM_WORLD_LOCAL_RANK", "LOCAL_RANK" }) do
+  for _, variable in ipairs({
+    "SLURM_LOCALID",
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "MPI_LOCALRANKID",
+    "MV2_COMM_WORLD_LOCAL_RANK",
+    "MVP_COMM_WORLD_LOCAL_RANK",
+    "PALS_LOCAL_RANKID",
+    "LOCAL_RANK",
+  }) do
     it("spreads the ranks of " .. variable .. " evenly over the grant", function()
       local seen = ""
       for rank = 0, 3 do
@@ -94,6 +103,12 @@ describe("cudev bind", function()
       assert.equal("1\n3\n1\n3\n", seen)
     end)
   end
+
+  it("sets LOCAL_RANK to 0 only when it is asked to", function()
+    local show = { "printenv", "LOCAL_RANK", "CUDA_VISIBLE_DEVICES" }
+    assert.equal("3\n3\n", bind({ LOCAL_RANK = "3" }, show).stdout)
+    assert.equal("0\n3\n", bind({ LOCAL_RANK = "3" }, "--virtual-local-rank", show).stdout)
+  end)
 
   it("pins to the CPUs next to the GPU, and never widens the mask", function()
     local mask = { "grep", "Cpus_allowed_list", "/proc/self/status" }

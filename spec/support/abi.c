@@ -86,6 +86,8 @@ CUDEV_CUSPARSE_NEWER_CALLS(SAME_CALL)
 #define nvmlProcessInfo_t own_nvmlProcessInfo_t
 #define nvmlTemperature_t own_nvmlTemperature_t
 #define nvmlDeviceAttributes_t own_nvmlDeviceAttributes_t
+#define nvmlFieldValue_t own_nvmlFieldValue_t
+#define nvmlGpuFabricInfoV_t own_nvmlGpuFabricInfoV_t
 #include "backend/nvml/nvml_api.h"
 #undef nvmlReturn_t
 #undef nvmlDevice_t
@@ -96,6 +98,8 @@ CUDEV_CUSPARSE_NEWER_CALLS(SAME_CALL)
 #undef nvmlProcessInfo_t
 #undef nvmlTemperature_t
 #undef nvmlDeviceAttributes_t
+#undef nvmlFieldValue_t
+#undef nvmlGpuFabricInfoV_t
 
 /* Declares the older versions of calls too. */
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
@@ -135,6 +139,16 @@ SAME_FIELD(nvmlTemperature_t, temperature);
 SAME_SIZE(nvmlDeviceAttributes_t);
 SAME_FIELD(nvmlDeviceAttributes_t, multiprocessorCount);
 SAME_FIELD(nvmlDeviceAttributes_t, memorySizeMB);
+SAME_SIZE(nvmlFieldValue_t);
+SAME_FIELD(nvmlFieldValue_t, fieldId);
+SAME_FIELD(nvmlFieldValue_t, nvmlReturn);
+SAME_FIELD(nvmlFieldValue_t, value.uiVal);
+SAME_SIZE(nvmlGpuFabricInfoV_t);
+SAME_FIELD(nvmlGpuFabricInfoV_t, version);
+SAME_FIELD(nvmlGpuFabricInfoV_t, status);
+SAME_FIELD(nvmlGpuFabricInfoV_t, state);
+SAME_FIELD(nvmlGpuFabricInfoV_t, healthMask);
+SAME_FIELD(nvmlGpuFabricInfoV_t, healthSummary);
 #endif
 
 #ifdef CHECK_DLPACK

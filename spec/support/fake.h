@@ -1,9 +1,12 @@
 /* Shared by the fake driver libraries. They answer from the file that FAKE_DRIVER names, which fake.lua
- * writes: a line is "DEVICE CALL STATUS VALUES", and a status of -1 never returns. Calls are logged to that
- * file + ".log". */
+ * writes: a line is "DEVICE CALL STATUS VALUES", a status of -1 never returns, and one of -2 kills the
+ * process. Calls are logged to that file + ".log". A line that starts with "?NAME=VALUE " counts only in a
+ * process that has that variable, and one that starts with "#N " only for the first N calls that reach it in
+ * a process. */
 #ifndef FAKE_H
 #define FAKE_H
 
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +26,22 @@ static inline void fake_log(const char *call, long device)
     }
 }
 
+/* The rest of the line if it has no condition or meets it; otherwise "". */
+static inline char *fake_condition(char *line, const char *key)
+{
+    static long counted;
+    char *rest = line + strcspn(line, " ") + 1;
+    if (line[0] == '#')
+        return !strncmp(rest, key, strlen(key)) && counted++ < strtol(line + 1, NULL, 10) ? rest : "";
+    if (line[0] != '?')
+        return line;
+    rest[-1] = '\0';
+    for (char **variable = environ; *variable; variable++)
+        if (!strcmp(*variable, line + 1))
+            return rest;
+    return "";
+}
+
 /* Gives the line's status and leaves its values in `answer`; `otherwise` if there is no such line. */
 static inline unsigned fake_answer(long device, const char *call, unsigned otherwise,
                                    char answer[ANSWER_BYTES])
@@ -33,13 +52,16 @@ static inline unsigned fake_answer(long device, const char *call, unsigned other
     long status = otherwise;
     answer[0] = '\0';
     while (file && fgets(line, sizeof line, file)) {
-        if (!strncmp(line, key, length)) {
-            status = strtol(line + length, &values, 10);
+        char *rest = fake_condition(line, key);
+        if (!strncmp(rest, key, length)) {
+            status = strtol(rest + length, &values, 10);
             snprintf(answer, ANSWER_BYTES, "%.*s", (int)strcspn(values + 1, "\n"), values + 1);
         }
     }
     if (file)
         fclose(file);
+    if (status == -2)
+        raise(SIGKILL);
     if (status < 0) {
         for (;;)
             pause();

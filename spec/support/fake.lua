@@ -4,21 +4,42 @@ local helper = require("spec.support.helper")
 local json = require("dkjson")
 
 local GiB = 1 << 30
-local fake = { HANG = -1, NOT_SUPPORTED = 3, NO_PERMISSION = 4, NOT_LOADED = 9, LOST = 15, MISMATCH = 18 }
+local fake = { HANG = -1, DIE = -2, NOT_SUPPORTED = 3, NO_PERMISSION = 4, NOT_LOADED = 9, LOST = 15, MISMATCH = 18 }
 
 local Driver = {}
 Driver.__index = Driver
 
 function fake.uuid(index) return (("GPU-xxxx-xx-xx-xx-xxxxxx"):gsub("x", ("%02x"):format(0xa0 + index))) end
 
+function fake.slice(index, position) return 1000 * (index + 1) + position end
+
+function fake.slice_uuid(position) return (fake.uuid(0x20 + position):gsub("GPU", "MIG")) end
+
+---Starts a process with that name, which looks as if it used a GPU even from inside a container.
+function fake.process(name)
+  local folder = helper.folder() .. "/dev/nvidia"
+  helper.run({ "sh", "-c", 'mkdir -p "$0" && cp /bin/sleep "$0/$1"', folder, name })
+  local child = helper.start({ folder .. "/" .. name, "120" })
+  helper.await(function() return (helper.read(("/proc/%d/maps"):format(child.pid)) or ""):find("/dev/nvidia") end)
+  return child
+end
+
 function fake.pci(index) return ("0000FAFA:%02X:00.0"):format(0x10 + index) end
 
 ---A later line for the same call wins. `device` is nil for a call about the whole system.
 function Driver:set(device, call, status, ...)
   local file <close> = assert(io.open(self.path, "a"))
-  file:write(("%d %s %d %s\n"):format(device or -1, call, status, table.concat({ ... }, " ")))
+  file:write(self.condition or "", ("%d %s %d %s\n"):format(device or -1, call, status, table.concat({ ... }, " ")))
   return self
 end
+
+---What is set through the result holds only for a process that was shown this GPU or slice alone.
+function Driver:seeing(uuid)
+  return setmetatable({ condition = ("?CUDA_VISIBLE_DEVICES=%s "):format(uuid) }, { __index = self })
+end
+
+---What is set through the result holds only for so many calls. A driver has one such line at most.
+function Driver:at_first(calls) return setmetatable({ condition = ("#%d "):format(calls) }, { __index = self }) end
 
 function Driver:memory(device, total, free, used)
   self:set(device, "nvmlDeviceGetMemoryInfo", 0, total, free, used)
@@ -39,6 +60,29 @@ function Driver:processes(device, kind, list, grows)
     )
   end
   return self
+end
+
+---Splits a GPU. Each of `slices` is { GPU instance, compute instance }, and has 40 GiB; slice s is device
+---`fake.slice(index, s)`.
+function Driver:mig(index, slices)
+  self:set(index, "nvmlDeviceGetMigMode", 0, 1, 1):set(index, "nvmlDeviceGetMaxMigDeviceCount", 0, 7)
+  for position, ids in ipairs(slices) do
+    local device = fake.slice(index, position - 1)
+    self:set(index, "nvmlDeviceGetMigDeviceHandleByIndex/" .. position - 1, 0, device + 1)
+    self:set(device, "nvmlDeviceGetUUID", 0, fake.slice_uuid(position - 1))
+    self:set(device, "nvmlDeviceGetName", 0, "NVIDIA H100 MIG 3g.40gb")
+    self:set(device, "nvmlDeviceGetGpuInstanceId", 0, ids[1]):set(device, "nvmlDeviceGetComputeInstanceId", 0, ids[2])
+    self:memory(device, 40 * GiB, 40 * GiB, 0):processes(device, "Compute", {})
+  end
+  return self
+end
+
+---An integrated GPU, as NVML shows it: with no memory figure.
+function Driver:integrated(index, name, capability)
+  self
+    :set(index, "nvmlDeviceGetMemoryInfo", fake.NOT_SUPPORTED)
+    :set(index, "nvmlDeviceGetMemoryInfo_v2", fake.NOT_SUPPORTED)
+  return self:set(index, "nvmlDeviceGetName", 0, name):set(index, "nvmlDeviceGetCudaComputeCapability", 0, capability)
 end
 
 ---Links from `first` on lead to that GPU, or to an NVSwitch.

@@ -44,6 +44,32 @@ static unsigned fill_memory(const char *call, char *values, void *out)
     return NVML_SUCCESS;
 }
 
+/* The values are the newest version that the driver knows, then state, status, health mask and summary. */
+static unsigned fill_fabric(char *values, nvmlGpuFabricInfoV_t *out)
+{
+    enum { ARGUMENT_VERSION_MISMATCH = 25 };
+    if (out->version >> 24 > next_number(&values))
+        return ARGUMENT_VERSION_MISMATCH;
+    out->state = (unsigned char)next_number(&values);
+    out->status = (unsigned)next_number(&values);
+    out->healthMask = (unsigned)next_number(&values);
+    if (out->version == nvmlGpuFabricInfo_v3)
+        out->healthSummary = (unsigned char)next_number(&values);
+    return NVML_SUCCESS;
+}
+
+/* Each field has a line, and a status, of its own. */
+static unsigned fill_fields(long device, int count, nvmlFieldValue_t *fields)
+{
+    for (int i = 0; i < count; i++) {
+        char key[64], values[ANSWER_BYTES], *at = values;
+        snprintf(key, sizeof key, "nvmlDeviceGetFieldValues/%u", fields[i].fieldId);
+        fields[i].nvmlReturn = fake_answer(device, key, NVML_ERROR_NOT_SUPPORTED, values);
+        fields[i].value.uiVal = (unsigned)next_number(&at);
+    }
+    return NVML_SUCCESS;
+}
+
 /* `out` is the call's first argument that is not an input. */
 static unsigned fill(const char *call, char *values, uintptr_t *out)
 {
@@ -51,6 +77,8 @@ static unsigned fill(const char *call, char *values, uintptr_t *out)
         return list_processes(values, (unsigned *)out[0], (char *)out[1]);
     if (strstr(call, "MemoryInfo"))
         return fill_memory(call, values, (void *)out[0]);
+    if (strstr(call, "FabricInfo"))
+        return fill_fabric(values, (void *)out[0]);
     if (strstr(call, "GetName") || strstr(call, "GetUUID") || strstr(call, "GetDriverVersion") ||
         strstr(call, "NVMLVersion"))
         snprintf((char *)out[0], (unsigned)out[1], "%s", values);
@@ -75,6 +103,8 @@ static unsigned serve(const char *call, uintptr_t *arguments)
     if (IS("nvmlDeviceGet") && !IS("nvmlDeviceGetCount") && !IS("nvmlDeviceGetHandleBy"))
         device = (long)*arguments++ - 1;
     fake_log(call, device);
+    if (IS("nvmlDeviceGetFieldValues"))
+        return fill_fields(device, (int)arguments[0], (void *)arguments[1]);
 
     /* An input that picks the answer becomes part of the key; the others are passed over. */
     snprintf(key, sizeof key, "%s", call);

@@ -50,6 +50,13 @@ static bool is_wanted(lua_State *L, const char *reading)
     return wanted;
 }
 
+static int push_report(lua_State *L, const cudev_report *report)
+{
+    lua_newtable(L);
+    fill_table(L, report, &(size_t){0});
+    return 1;
+}
+
 static int probe(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
@@ -60,9 +67,18 @@ static int probe(lua_State *L)
     cudev_error err;
     if (cudev_probe(wanted, timeout, report, &err) != CUDEV_OK)
         return cudev_lua_fail(L, &err);
-    lua_newtable(L);
-    fill_table(L, report, &(size_t){0});
-    return 1;
+    return push_report(L, report);
+}
+
+static int probe_health(lua_State *L)
+{
+    unsigned index = (unsigned)luaL_checkinteger(L, 1);
+    double timeout = luaL_checknumber(L, 2);
+    cudev_report *report = cudev_lua_push_guard(L, sizeof *report, free_report);
+    cudev_error err;
+    if (cudev_probe_health(index, timeout, report, &err) != CUDEV_OK)
+        return cudev_lua_fail(L, &err);
+    return push_report(L, report);
 }
 
 static int wake_driver(lua_State *L)
@@ -98,7 +114,10 @@ static int read_visible(lua_State *L)
 
 void cudev_lua_open_probe(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"probe", probe}, {"wake_driver", wake_driver}, {"read_visible", read_visible}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"probe", probe},
+                                         {"probe_health", probe_health},
+                                         {"wake_driver", wake_driver},
+                                         {"read_visible", read_visible},
+                                         {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
 }

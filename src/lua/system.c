@@ -13,6 +13,7 @@
 
 #include "base/clock.h"
 #include "lua/binding.h"
+#include "lua/process.h"
 
 static int push_number(lua_State *L, lua_Number number)
 {
@@ -87,22 +88,6 @@ static int set_variable(lua_State *L)
 {
     const char *name = luaL_checkstring(L, 1), *value = luaL_optstring(L, 2, NULL);
     return luaL_fileresult(L, (value ? setenv(name, value, 1) : unsetenv(name)) == 0, name);
-}
-
-static int execute(lua_State *L)
-{
-    luaL_checktype(L, 1, LUA_TTABLE);
-    size_t count = lua_rawlen(L, 1);
-    luaL_argcheck(L, count > 0, 1, "no command");
-    char **words = cudev_lua_push_buffer(L, (count + 1) * sizeof *words);
-    for (size_t i = 0; i < count; i++) {
-        luaL_argcheck(L, lua_rawgeti(L, 1, (lua_Integer)i + 1) == LUA_TSTRING, 1, "words expected");
-        words[i] = (char *)lua_tostring(L, -1);
-        lua_pop(L, 1);
-    }
-    fflush(NULL);
-    execvp(words[0], words);
-    return luaL_fileresult(L, false, words[0]);
 }
 
 /* With no exit handlers: a driver's would wait for a call that hangs. A negative status dies by that signal.
@@ -190,7 +175,6 @@ void cudev_lua_open_system(lua_State *L)
                                          {"host_name", host_name},
                                          {"terminal_width", terminal_width},
                                          {"set_variable", set_variable},
-                                         {"execute", execute},
                                          {"exit", exit_now},
                                          {"allowed_cpus", allowed_cpus},
                                          {"pin_to_cpus", pin_to_cpus},
@@ -198,5 +182,6 @@ void cudev_lua_open_system(lua_State *L)
                                          {"await_input", await_input},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);
+    cudev_lua_open_process(L);
     lua_setfield(L, -2, "system");
 }

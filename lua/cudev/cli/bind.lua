@@ -3,6 +3,17 @@ local console = require("cudev.cli.console")
 local failure = require("cudev.util.failure")
 local system = require("cudev.core").system
 
+---@param plan cudev.Binding
+---@return string
+local function describe(plan)
+  local cpus = "unchanged"
+  if plan.cpus then
+    cpus = require("cudev.util.ranges").format(plan.cpus)
+  end
+  local label = require("cudev.machine.gpus").label(plan.gpu)
+  return ("rank %d: GPU %s (%s), CPUs %s"):format(plan.rank, label, plan.gpu.uuid, cpus)
+end
+
 ---@type cudev.Command
 return {
   summary = "Give this local rank a GPU of the job's, and the CPUs next to it.",
@@ -10,6 +21,7 @@ return {
   runs_job = true,
   define = function(command)
     command:flag("--dry-run", "Print the plan and run nothing.")
+    command:flag("--virtual-local-rank", "Set LOCAL_RANK to 0, the number of the one GPU that the command sees.")
     command:argument("job", "The command and its arguments, after --."):argname("CMD"):args("*")
   end,
   run = function(args)
@@ -18,22 +30,16 @@ return {
     end
     local plan = require("cudev.slurm.binding").plan(args.timeout)
     if args.dry_run then
-      local cpus = plan.cpus and require("cudev.util.ranges").format(plan.cpus) or "unchanged"
-      console.answer(
-        ("rank %d: GPU %s (%s), CPUs %s"):format(
-          plan.rank,
-          require("cudev.machine.gpus").label(plan.gpu),
-          plan.gpu.uuid,
-          cpus
-        )
-      )
+      console.answer(describe(plan))
       return 0
     elseif plan.cpus then
       failure.check(system.pin_to_cpus(plan.cpus))
     end
-    return become(
-      args.job,
-      require("cudev.machine.visible").variables({ plan.gpu }, plan.survey.snapshot, plan.survey.is_from_cuda)
-    )
+    local survey = plan.survey
+    local variables = require("cudev.machine.visible").variables({ plan.gpu }, survey.snapshot, survey.is_from_cuda)
+    if args.virtual_local_rank then
+      variables.LOCAL_RANK = "0"
+    end
+    return become(args.job, variables)
   end,
 }

@@ -5,21 +5,42 @@ local snapshot = require("cudev.machine.snapshot")
 local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
 
-local NEEDS = { ecc_errors = true, processes = true }
+local FAILED, NO_ANSWER = 1, 3
 local KEY_ORDER =
   { "index", "slice", "uuid", "name", "ok", "reason", "problems", "notes", "bandwidth", "peak_bandwidth", "gpus" }
 
 ---@param report cudev.Health
 ---@return string
 local function line_for(report)
-  local verdict = report.ok and console.paint("green", "ok") or console.paint("red", "FAILED")
-  local remarks = table.concat(tables.joined(report.problems, report.notes), "; ")
-  return ("GPU %s (%s): %s%s"):format(
-    gpus.label(report),
-    text.printable(report.name),
-    verdict,
-    remarks ~= "" and ": " .. text.printable(remarks) or ""
-  )
+  local parts = { ("GPU %s (%s)"):format(gpus.label(report), text.printable(report.name)) }
+  if report.ok then
+    table.insert(parts, console.paint("green", "ok"))
+  else
+    table.insert(parts, console.paint("red", "FAILED"))
+  end
+  local remarks = tables.joined(report.problems, report.notes)
+  if remarks[1] then
+    table.insert(parts, text.printable(table.concat(remarks, "; ")))
+  end
+  return table.concat(parts, ": ")
+end
+
+---@param reports cudev.Health[]
+---@param expected integer?
+---@return string? reason Why the machine fails.
+local function reason_from(reports, expected)
+  local reasons, found = {}, #tables.filter(reports, function(report) return not report.slice end)
+  if expected and expected ~= found then
+    table.insert(reasons, ("%s expected, %d found"):format(text.count(expected, "GPU"), found))
+  end
+  for _, report in ipairs(reports) do
+    if not report.ok then
+      table.insert(reasons, ("GPU %s: %s"):format(gpus.label(report), table.concat(report.problems, ", ")))
+    end
+  end
+  if reasons[1] then
+    return table.concat(reasons, "; ")
+  end
 end
 
 ---@type cudev.Command
@@ -33,30 +54,21 @@ return {
     command:flag("--json", "Print JSON.")
   end,
   run = function(args)
-    local survey, ledger = snapshot.survey(NEEDS, args.timeout), require("cudev.lease.ledger")
-    local found, reasons = #survey.snapshot.gpus, {}
-    reasons[1] = args.expect
-        and args.expect ~= found
-        and ("%s expected, %d found"):format(text.count(args.expect, "GPU"), found)
-      or nil
-    local reports = tables.map(survey.parts, function(gpu)
-      -- Read for each GPU, since testing the ones before it took time.
-      require("cudev.lease.holdings").new(ledger.read_if_possible(ledger.now())):annotate(gpu)
-      local report =
-        require("cudev.machine.health").examine(gpu, survey.inside[gpu], args.force, args.timeout or snapshot.TIMEOUT)
-      reasons[#reasons + 1] = not report.ok
-          and ("GPU %s: %s"):format(gpus.label(gpu), table.concat(report.problems, ", "))
-        or nil
-      return report
-    end)
-    local reason = reasons[1] and table.concat(reasons, "; ")
-    console.answer(
-      args.json and require("cudev.util.json").encode({ ok = not reason, reason = reason, gpus = reports }, KEY_ORDER)
-        or tables.map(reports, line_for)
-    )
-    if reason then
-      console.note(reason)
+    local options = { force = args.force, timeout = args.timeout or snapshot.TIMEOUT }
+    local reports, is_unanswered = require("cudev.machine.check").machine(options)
+    local reason = reason_from(reports, args.expect)
+    if args.json then
+      console.answer(require("cudev.util.json").encode({ ok = not reason, reason = reason, gpus = reports }, KEY_ORDER))
+    else
+      console.answer(tables.map(reports, line_for))
     end
-    return reason and 1 or 0
+    if not reason then
+      return 0
+    end
+    console.note(reason)
+    if is_unanswered then
+      return NO_ANSWER
+    end
+    return FAILED
   end,
 }

@@ -1,6 +1,8 @@
 -- What pick, run and reserve share: their flags and their formats.
 
 local console = require("cudev.cli.console")
+local gpus = require("cudev.machine.gpus")
+local health = require("cudev.machine.health")
 local parser = require("cudev.cli.parser")
 local request = require("cudev.pick.request")
 local tables = require("cudev.util.tables")
@@ -18,8 +20,10 @@ local FOR_ALL = {
   { "--name", "TEXT", "Its name has this, in any case." },
   { "--gpus", "LIST", "Only these: indexes, ranges or UUIDs." },
   { "--exclude", "LIST", "Not these." },
-  { "--idle", false, "No compute process and no lease." },
+  { "--idle", false, "No job and no lease." },
   { "--idle-for", "TIME", "Seen idle for this long." },
+  { "--idle-under", "SIZE", "Less used memory than this, with no process to explain it, is no job (1G)." },
+  { "--ignore", "NAME", "A process with this name is no job." },
   { "--where", "EXPR", "A Lua expression over the GPU's fields." },
   {
     "--policy",
@@ -36,14 +40,18 @@ local FOR_LEASES = {
 }
 
 -- How a flag that is given again adds to itself. Of any other, the last counts.
-local JOINED = { exclude = "%s,%s", where = "(%s) and (%s)" }
+local JOINED = { exclude = "%s,%s", ignore = "%s,%s", where = "(%s) and (%s)" }
 
 ---@param option string
 ---@return fun(value: string): any, string?
 local function reader_of(option)
   local given
   return function(value)
-    given = given and JOINED[option] and JOINED[option]:format(given, value) or value
+    if given and JOINED[option] then
+      given = JOINED[option]:format(given, value)
+    else
+      given = value
+    end
     return request.READERS[option](given, true)
   end
 end
@@ -56,18 +64,30 @@ local function option_of(flags) return (flags:match("%-%-(.*)"):gsub("%-", "_"))
 ---@param is_lease boolean
 ---@param formats string[] The first is the default.
 function choosing.define(command, is_lease, formats)
-  for _, group in ipairs({ FOR_ALL, is_lease and FOR_LEASES or nil }) do
-    for _, flag in ipairs(group) do
-      if flag[2] then
-        local convert = parser.reading(flag[1]:match("%-%-.*"), reader_of(option_of(flag[1])))
-        command:option(flag[1], flag[3]):argname(flag[2]):convert(convert)
-      else
-        command:flag(flag[1], flag[3])
-      end
+  local flags = FOR_ALL
+  if is_lease then
+    flags = tables.joined(FOR_ALL, FOR_LEASES)
+  end
+  for _, flag in ipairs(flags) do
+    if flag[2] then
+      local convert = parser.reading(flag[1]:match("%-%-.*"), reader_of(option_of(flag[1])))
+      command:option(flag[1], flag[3]):argname(flag[2]):convert(convert)
+    else
+      command:flag(flag[1], flag[3])
     end
   end
   command:option("--format", ("How the GPUs are named (%s)."):format(formats[1])):choices(formats)
   command:flag("--explain", "Put each GPU's verdict on standard error.")
+end
+
+---@param chosen cudev.Gpu[]
+local function warn_of_unhealthy(chosen)
+  for _, gpu in ipairs(chosen) do
+    local problems = health.problems(gpu)
+    if problems[1] then
+      console.note(("warning: GPU %s is unhealthy: %s"):format(gpus.label(gpu), table.concat(problems, ", ")))
+    end
+  end
 end
 
 ---@param args table
@@ -80,10 +100,17 @@ function choosing.obtain(args, kind, extras)
     given[option] = args[option]
   end
   local wanted = tables.merge(request.from_values(given, kind), extras)
-  wanted.on_wait, wanted.needs = require("cudev.cli.waiting")(wanted), args.format ~= "json" and wanted.needs or nil
+  wanted.on_wait = require("cudev.cli.waiting")(wanted)
+  if args.format == "json" then
+    wanted.needs = nil
+  end
   local grant = require("cudev.pick").obtain(wanted)
   console.status(nil)
-  console.details(args.explain and grant.choice.verdicts or {})
+  if args.explain then
+    console.details(grant.choice.verdicts)
+  else
+    warn_of_unhealthy(grant.choice.gpus)
+  end
   return grant
 end
 

@@ -4,7 +4,7 @@ local tables = require("cudev.util.tables")
 
 ---@type cudev.Command
 return {
-  summary = "Make a machine file from nvidia-smi -q -x, nvidia-smi topo -m, or both.",
+  summary = "Make a machine file from any of nvidia-smi -q -x, topo -m and -L.",
   examples = { "cudev import dump.xml topo.txt >node1.json", "nvidia-smi -q -x | cudev import -" },
   define = function(command)
     command:argument("files", "What nvidia-smi printed; - is standard input."):argname("FILE"):args("+")

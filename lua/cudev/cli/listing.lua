@@ -3,7 +3,9 @@
 local Holdings = require("cudev.lease.holdings")
 local console = require("cudev.cli.console")
 local gpus = require("cudev.machine.gpus")
+local health = require("cudev.machine.health")
 local holders = require("cudev.lease.holders")
+local idle = require("cudev.machine.idle")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
@@ -24,10 +26,23 @@ end
 
 ---@param format string
 ---@param value number?
----@param width integer
 ---@return string
-local function reading(format, value, width)
-  return ("%" .. width .. "s"):format(text.clip(value and format:format(value) or "-", width))
+local function reading(format, value)
+  if not value then
+    return "     -"
+  end
+  return ("%6s"):format(text.clip(format:format(value), 6))
+end
+
+---@param share number
+---@return "red"|"yellow"|"green"
+local function colour_of(share)
+  if share > 0.8 then
+    return "red"
+  elseif share > 0.4 then
+    return "yellow"
+  end
+  return "green"
 end
 
 ---@param gpu cudev.Gpu
@@ -38,19 +53,21 @@ local function memory_bar(gpu)
     return cell("memory unknown", BAR + 18)
   end
   local share = math.min(math.max(used / total, 0), 1)
-  local filled = math.max(math.floor(share * BAR + 0.5), share > 0.01 and 1 or 0)
-  local bar = paint(share > 0.8 and "red" or share > 0.4 and "yellow" or "green", ("#"):rep(filled))
-    .. paint("faint", ("."):rep(BAR - filled))
-  return ("[%s]%s"):format(
-    bar,
-    reading("%s", ("%.1f/%.1f GiB"):format(used / 2 ^ 30, total / 2 ^ 30) --[[@as any]], 16)
-  )
+  local filled = math.floor(share * BAR + 0.5)
+  if share > 0.01 then
+    filled = math.max(filled, 1)
+  end
+  local bar = paint(colour_of(share), ("#"):rep(filled)) .. paint("faint", ("."):rep(BAR - filled))
+  return ("[%s]%16s"):format(bar, text.clip(("%.1f/%.1f GiB"):format(used / 2 ^ 30, total / 2 ^ 30), 16))
 end
 
 ---@param gpu cudev.Gpu
 ---@return string
 local function gpu_line(gpu)
-  local name = gpu.slice and "MIG " .. gpu.name:gsub("^MIG ", "") or gpu.name:gsub("^NVIDIA ", "")
+  local name = gpu.name:gsub("^NVIDIA ", "")
+  if gpu.slice then
+    name = "MIG " .. gpu.name:gsub("^MIG ", "")
+  end
   local start = paint("bold", cell(gpus.label(gpu), 5)) .. " " .. cell(name, 25) .. " "
   if gpu.error then
     return start .. paint("red", text.clip(gpu.error, WIDTH - 32))
@@ -59,30 +76,84 @@ local function gpu_line(gpu)
   end
   return start
     .. memory_bar(gpu)
-    .. reading("%.0f%%", gpu.utilization, 6)
-    .. reading("%.0fC", gpu.temperature, 6)
-    .. reading("%.0fW", gpu.power, 6)
+    .. reading("%.0f%%", gpu.utilization)
+    .. reading("%.0fC", gpu.temperature)
+    .. reading("%.0fW", gpu.power)
 end
 
 ---@param words string
----@param mark string|false|nil
+---@param mark string?
 ---@return string
 local function detail(words, mark)
-  local tail = mark and " (" .. mark .. ")" or ""
+  local tail = ""
+  if mark then
+    tail = " (" .. mark .. ")"
+  end
   return INDENT .. text.clip(words, WIDTH - #INDENT - #tail) .. paint("yellow", tail)
 end
 
 ---@param record cudev.Record
 ---@return string
 local function about(record)
-  local holder = holders.of(record)
-  local time = holder["until"] and units.format_duration(holder["until"] - system.wall_clock()) .. " left"
-    or "for " .. units.format_duration(system.wall_clock() - holder.since)
-  local parts = { holder.user .. (holder.pid and " pid " .. holder.pid or " " .. holder.id) }
-  parts[#parts + 1] = holder.share and "share " .. units.format_size(holder.share)
-  parts[#parts + 1] = time
-  local remark = holder.note or holder.command
-  return table.concat(parts, ", ") .. (remark and ": " .. remark or "")
+  local holder, parts = holders.of(record), {}
+  if holder.pid then
+    table.insert(parts, holder.user .. " pid " .. holder.pid)
+  else
+    table.insert(parts, holder.user .. " " .. holder.id)
+  end
+  if holder.share then
+    table.insert(parts, "share " .. units.format_size(holder.share))
+  end
+  if holder["until"] then
+    table.insert(parts, units.format_duration(holder["until"] - system.wall_clock()) .. " left")
+  else
+    table.insert(parts, "for " .. units.format_duration(system.wall_clock() - holder.since))
+  end
+  return table.concat({ table.concat(parts, ", "), holder.note or holder.command }, ": ")
+end
+
+local MEMORY_KINDS = {
+  host = "its memory is the host's",
+  numa = "its memory is a NUMA node, where Linux keeps pages that no job uses",
+  windows = "the memory in use includes Windows's own",
+}
+
+---@param gpu cudev.Gpu
+---@param lines string[]
+local function add_condition(gpu, lines)
+  if gpu.pool then
+    table.insert(lines, detail(("its memory is that of GPU instance %d, which others share"):format(gpu.gpu_instance)))
+  end
+  if gpu.slice or gpu.error then
+    return
+  end
+  local mark = "chosen last"
+  if health.out_of_service(gpu) then
+    mark = "never chosen"
+  end
+  for _, problem in ipairs(health.problems(gpu)) do
+    table.insert(lines, detail(problem, mark))
+  end
+  if gpu.memory_kind then
+    table.insert(lines, detail(MEMORY_KINDS[gpu.memory_kind]))
+  end
+end
+
+---@param process cudev.Process
+---@return string
+local function about_process(process)
+  local parts = { process.name or "process", "pid " .. (process.pid or "unknown"), process.user }
+  if process.memory then
+    table.insert(parts, units.format_size(process.memory))
+  end
+  if process.type == "graphics" then
+    table.insert(parts, "graphics")
+  elseif process.graphics then
+    table.insert(parts, "compute and graphics")
+  elseif gpus.is_mps_server(process) then
+    table.insert(parts, "MPS server")
+  end
+  return table.concat(parts, ", ")
 end
 
 ---Whether a process runs under a lease. Where its ancestry cannot be told, it gets the benefit of the doubt.
@@ -91,34 +162,55 @@ end
 ---@param process cudev.Process
 ---@return boolean
 local function covers(holdings, lease, process)
-  if not process.user or lease.pid and lease.pid_namespace ~= system.pid_namespace() then
-    return true
+  if process.type ~= "compute" or gpus.is_mps_server(process) then
+    return false
+  elseif not process.user then
+    return not process.graphics or idle.is_job(process)
+  elseif not lease.pid then
+    return holdings:owns(lease, process) or (idle.is_job(process) and process.user == holders.of(lease).user)
   end
-  return holdings:owns(lease, process) or not lease.pid and process.user == holders.of(lease).user
+  return lease.pid_namespace ~= system.pid_namespace() or holdings:owns(lease, process)
 end
 
 ---@param gpu cudev.Gpu
 ---@param leases cudev.Record[] Those on this GPU.
 ---@param holdings cudev.Holdings
 ---@param lines string[]
-local function add_details(gpu, leases, holdings, lines)
-  local used = {}
-  for _, process in ipairs(not gpu.mig and gpu.processes or {}) do
-    local covering = tables.filter(
-      leases,
-      function(lease) return process.type == "compute" and covers(holdings, lease, process) end
-    )
+local function add_users(gpu, leases, holdings, lines)
+  local used, hidden = {}, idle.hidden_job(gpu)
+  for _, process in ipairs(gpu.processes or {}) do
+    local covering = tables.filter(leases, function(lease) return covers(holdings, lease, process) end)
     used = tables.merge(used, tables.set(covering))
-    local parts = { process.name or "process", "pid " .. (process.pid or "unknown") }
-    parts[#parts + 1] = process.user
-    parts[#parts + 1] = process.memory and units.format_size(process.memory)
-    parts[#parts + 1] = process.type == "graphics" and "graphics" or nil
-    lines[#lines + 1] = detail(table.concat(parts, ", "), process.type == "compute" and not covering[1] and "no lease")
+    if idle.is_job(process) and not covering[1] then
+      table.insert(lines, detail(about_process(process), "no lease"))
+    else
+      table.insert(lines, detail(about_process(process)))
+    end
+  end
+  local are_all_measured = not tables.find(gpu.processes or {}, function(process) return not process.memory end)
+  if hidden and are_all_measured then
+    table.insert(lines, detail("hidden processes, " .. units.format_size(hidden)))
   end
   for _, lease in ipairs(leases) do
-    local is_unused = gpu.processes and not used[lease] and not (#gpu.processes == 0 and gpus.occupant(gpu))
-    lines[#lines + 1] = detail(lease.kind .. ": " .. about(lease), is_unused and "no process")
+    if gpu.processes and not used[lease] and not hidden then
+      table.insert(lines, detail(lease.kind .. ": " .. about(lease), "no process"))
+    else
+      table.insert(lines, detail(lease.kind .. ": " .. about(lease)))
+    end
   end
+end
+
+---@param machine cudev.Snapshot
+---@return string
+local function title_of(machine)
+  local parts, cuda = { machine.host or "unknown host" }, machine.cuda_driver_version
+  if machine.driver_version then
+    table.insert(parts, "driver " .. machine.driver_version)
+  end
+  if cuda then
+    table.insert(parts, ("CUDA %d.%d"):format(cuda // 1000, cuda % 1000 // 10))
+  end
+  return paint("bold", text.clip(table.concat(parts, "  "), WIDTH))
 end
 
 ---@param machine cudev.Snapshot
@@ -126,11 +218,7 @@ end
 ---@param waiters cudev.Record[]
 ---@return string[] lines
 function listing.gpus(machine, leases, waiters)
-  local title, cuda = { machine.host or "unknown host" }, machine.cuda_driver_version
-  title[#title + 1] = machine.driver_version and "driver " .. machine.driver_version
-  title[#title + 1] = cuda and ("CUDA %d.%d"):format(cuda // 1000, cuda % 1000 // 10)
-  local lines, holdings, on_gpu =
-    { paint("bold", text.clip(table.concat(title, "  "), WIDTH)) }, Holdings.new(leases, nil, true), {}
+  local lines, holdings, on_gpu = { title_of(machine) }, Holdings.new(leases, nil, true), {}
   for _, lease in ipairs(leases) do
     for _, uuid in ipairs(lease.gpus) do
       table.insert(tables.group(on_gpu, uuid), lease)
@@ -138,9 +226,14 @@ function listing.gpus(machine, leases, waiters)
   end
   for _, gpu in ipairs(gpus.with_slices(machine)) do
     lines[#lines + 1] = gpu_line(gpu)
-    add_details(gpu, on_gpu[gpu.uuid] or {}, holdings, lines)
+    add_condition(gpu, lines)
+    if not gpu.mig then
+      add_users(gpu, on_gpu[gpu.uuid] or {}, holdings, lines)
+    end
   end
-  lines[#lines + 1] = waiters[1] and paint("bold", "waiting")
+  if waiters[1] then
+    lines[#lines + 1] = paint("bold", "waiting")
+  end
   for _, waiter in ipairs(waiters) do
     lines[#lines + 1] = detail(text.count(waiter.count or 1, "GPU") .. ": " .. about(waiter))
   end
@@ -148,10 +241,13 @@ function listing.gpus(machine, leases, waiters)
 end
 
 ---@param machine cudev.Snapshot
----@return string[] lines In blocks of twelve columns, then the CPUs near each GPU.
-function listing.links(machine)
-  local COLUMNS, lines = 12, { not machine.links and "\nThe links are unknown." or nil }
-  for first = 1, machine.links and #machine.gpus or 0, COLUMNS do
+---@return string[] lines In blocks of twelve columns.
+local function matrix_of(machine)
+  local COLUMNS, lines = 12, {}
+  if not machine.links then
+    return { "\nThe links are unknown." }
+  end
+  for first = 1, #machine.gpus, COLUMNS do
     local function row(label, words)
       local cells = tables.map(tables.slice(words, first, first + COLUMNS - 1), function(word) return cell(word, 6) end)
       return ((cell(label, 6) .. table.concat(cells)):gsub(" +$", ""))
@@ -161,8 +257,17 @@ function listing.links(machine)
       lines[#lines + 1] = row(gpu.index, machine.links[position])
     end
   end
+  return lines
+end
+
+---@param machine cudev.Snapshot
+---@return string[] lines The links, then the CPUs near each GPU.
+function listing.links(machine)
+  local lines = matrix_of(machine)
   local near = tables.filter(machine.gpus, function(gpu) return gpu.cpus or gpu.numa_node end)
-  lines[#lines + 1] = near[1] and "\n" .. paint("bold", "near  NUMA  CPUs")
+  if near[1] then
+    lines[#lines + 1] = "\n" .. paint("bold", "near  NUMA  CPUs")
+  end
   for _, gpu in ipairs(near) do
     lines[#lines + 1] = cell(gpu.index, 6) .. cell(gpu.numa_node or "-", 6) .. text.clip(gpu.cpus or "-", WIDTH - 12)
   end

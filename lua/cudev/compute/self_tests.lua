@@ -6,6 +6,23 @@ local managers = require("cudev.compute.managers")
 
 local self_tests = {}
 
+local TIMED_BYTES = 1 << 30
+
+---How many of the driver's timeouts a whole test may take. The first may have to compile the kernels.
+local TIMEOUTS_FOR_A_TEST = 3
+
+---CUDA's errors for kernels that this driver cannot load: no code for the chip, PTX that is too new, no compiler.
+local MISMATCHES = { ["209"] = true, ["221"] = true, ["222"] = true, ["223"] = true }
+
+---@class cudev.TestOutcome
+---@field is_right boolean? Whether it gave the known answers.
+---@field bandwidth number? Bytes a second, as is the next.
+---@field peak number?
+---@field problem string? Why it was not right, or not timed.
+---@field code string?
+---@field is_mismatch boolean? Whether this build of cudev cannot run on this driver or chip.
+---@field is_unseen boolean? Whether CUDA does not show it.
+
 ---@param manager cudev.Manager
 ---@return string? wrong
 local function known_answers(manager)
@@ -15,7 +32,7 @@ local function known_answers(manager)
   for i = 1, PERIOD do
     cycle[i] = string.pack("f", i)
   end
-  local whole <close> = assert(manager:array(table.concat(cycle):rep(REPEATS), "f32"))
+  local whole <close> = failure.check(manager:array(table.concat(cycle):rep(REPEATS), "f32"))
   local ramp = whole:slice(2)
   for _, case in ipairs({
     { "sum", REPEATS * PERIOD * (PERIOD + 1) // 2 - 1 },
@@ -46,12 +63,15 @@ local function attempt(gpu, test)
     return result
   end
   failure.pass_on_fatal(result)
-  return nil, (tostring(result):gsub("^%S+:%d+: ", ""))
+  if failure.is(result) then
+    return nil, result.message, result.code
+  end
+  return nil, tostring(result):gsub("^%S+:%d+: ", ""), tostring(result):match("%(([%u_]+)%)$")
 end
 
 ---@param gpu cudev.Gpu
 ---@return string? problem nil if every answer was right.
----@return string? code Why no manager could be opened, if so.
+---@return string? code nil for a wrong answer.
 function self_tests.verify(gpu)
   local wrong, obstacle, code = attempt(gpu, known_answers)
   return wrong or obstacle, code
@@ -62,13 +82,14 @@ end
 ---@param most_bytes integer
 ---@return number? bytes_per_second
 ---@return string? obstacle
+---@return string? code
 function self_tests.bandwidth(gpu, most_bytes)
   if core.backend() == "replay" then
     return nil, "a replayed machine has no speed"
   end
   return attempt(gpu, function(manager)
     local bytes = math.min(most_bytes, (manager.device:memory() or most_bytes) // 4)
-    local data <close> = assert(manager:random(bytes // 4, "f32"))
+    local data <close> = failure.check(manager:random(bytes // 4, "f32"))
     local best = math.huge
     for _ = 1, 8 do
       local start = core.system.steady_clock()
@@ -79,11 +100,112 @@ function self_tests.bandwidth(gpu, most_bytes)
   end)
 end
 
+---Memory moves data on both edges of its clock. An integrated GPU states its clock another way, and shares the bus.
 ---@param device cudev.Device
----@return number? bytes_per_second Memory moves data on both edges of its clock.
+---@return number? bytes_per_second
 function self_tests.peak_bandwidth(device)
   local kilohertz, bits = device:attr("memory_clock_rate") or 0, device:attr("global_memory_bus_width") or 0
-  return kilohertz * bits > 0 and 2 * kilohertz * 1e3 * bits / 8 or nil
+  if kilohertz * bits > 0 and not device:attr("integrated") then
+    return 2 * kilohertz * 1e3 * bits / 8
+  end
+end
+
+---@param problem string
+---@param code string?
+---@return cudev.TestOutcome
+local function failed(problem, code)
+  local number = problem:match("%(error (%d+) from ")
+  return { problem = problem, code = code, is_mismatch = MISMATCHES[number] or (code == "UNSUPPORTED" and not number) }
+end
+
+---@param uuid string
+---@param timeout number
+---@return cudev.TestOutcome
+local function run(uuid, timeout)
+  local device
+  local count, problem, code = core.start_devices(timeout)
+  if count then
+    device, problem, code = core.device(uuid)
+  end
+  if not device then
+    local outcome = failed(problem --[[@as string]], code)
+    outcome.is_unseen = code == "NO_DEVICE"
+    return outcome
+  end
+  local gpu = { uuid = uuid } --[[@as cudev.Gpu]]
+  problem, code = self_tests.verify(gpu)
+  if problem then
+    return failed(problem, code)
+  end
+  local outcome = { is_right = true }
+  outcome.bandwidth, outcome.problem, outcome.code = self_tests.bandwidth(gpu, TIMED_BYTES)
+  if outcome.bandwidth and not uuid:find("^MIG") then
+    outcome.peak = self_tests.peak_bandwidth(device)
+  end
+  return outcome
+end
+
+---What a process that `run_apart` started does. Its last line is the outcome.
+---@param uuid string
+---@param timeout number
+function self_tests.run_as_child(uuid, timeout)
+  local name = io.open("/proc/self/comm", "w")
+  if name then
+    name:write("cudev-check"):close()
+  end
+  io.write("\n", require("cudev.util.json").encode(run(uuid, timeout), {}, true))
+  core.system.exit(0)
+end
+
+---@param child cudev.Child
+---@param deadline number
+---@param seconds number
+---@return cudev.TestOutcome
+local function outcome_of(child, deadline, seconds)
+  if not child:wait(deadline) then
+    return { problem = ("its test did not end within %g s"):format(seconds) }
+  end
+  local output = child:output()
+  local outcome = require("dkjson").decode(output:match("\n({[^\n]*})$") or "")
+  if outcome then
+    return outcome
+  elseif (child.status or 0) < 0 then
+    return { problem = ("its test was killed by signal %d"):format(-child.status) }
+  end
+  return { problem = "its test gave no result: " .. (output:match("[^\n]+") or "it wrote nothing") }
+end
+
+---Tests the GPUs at once, each in a process that is shown no other. A fault lasts as long as its process, and a hang
+---may never end; and CUDA shows one process only some of a machine's MIG slices.
+---@param list cudev.Gpu[]
+---@param timeout number How long the driver may take to answer.
+---@return cudev.TestOutcome[]
+function self_tests.run_apart(list, timeout)
+  local outcomes, children = {}, {}
+  if core.backend() == "replay" then
+    for position, gpu in ipairs(list) do
+      local _ <close> = managers.visit({})
+      outcomes[position] = run(gpu.uuid, timeout)
+    end
+    return outcomes
+  end
+  local process, seconds = require("cudev.util.process"), TIMEOUTS_FOR_A_TEST * timeout
+  local _ <close> = setmetatable({}, {
+    __close = function()
+      for _, child in ipairs(children) do
+        child:close()
+      end
+    end,
+  })
+  for position, gpu in ipairs(list) do
+    local words = process.lua_call("cudev.compute.self_tests", "run_as_child", gpu.uuid, timeout)
+    children[position] = process.start(words, { CUDA_VISIBLE_DEVICES = gpu.uuid })
+  end
+  local deadline = core.system.steady_clock() + seconds
+  for position, child in ipairs(children) do
+    outcomes[position] = outcome_of(child, deadline, seconds)
+  end
+  return outcomes
 end
 
 return self_tests

@@ -24,16 +24,35 @@ function cpus.sockets(root)
     table.insert(by_package[id].cpus, cpu)
     by_package[id].cores[siblings] = true
   end
-  return found[1]
-    and tables.map(
-      found,
-      function(socket) return { cpus = ranges.format(socket.cpus), cores = tables.count_keys(socket.cores) } end
-    )
+  if not found[1] then
+    return nil
+  end
+  return tables.map(
+    found,
+    function(socket) return { cpus = ranges.format(socket.cpus), cores = tables.count_keys(socket.cores) } end
+  )
 end
 
 ---The kernel answers at once what costs NVML 16 ms a GPU.
 ---@param pci string
 ---@return string? list
 function cpus.near(pci) return files.first_line("/sys/bus/pci/devices/" .. pci .. "/local_cpulist") end
+
+---@param pci string
+---@return integer? node
+function cpus.node_of(pci)
+  local line = files.first_line("/sys/bus/pci/devices/" .. pci .. "/numa_node") or ""
+  return math.tointeger(tonumber(line:match("^%d+$")))
+end
+
+---With a Grace CPU the driver lists that CPU's node, and then those that GPUs' memory makes, as in 1,18-33. A run such
+---as 0-1 means that no node is nearest.
+---@param nodes integer[] Those that the driver calls near a GPU, rising.
+---@return integer? node
+function cpus.home_node(nodes)
+  if nodes[1] and nodes[2] ~= nodes[1] + 1 then
+    return nodes[1]
+  end
+end
 
 return cpus

@@ -3,7 +3,6 @@
 local core = require("cudev.core")
 local failure = require("cudev.util.failure")
 local tables = require("cudev.util.tables")
-local units = require("cudev.util.units")
 
 local gpus = {}
 
@@ -176,22 +175,18 @@ function gpus.admits_one_process(gpu)
   return is_exclusive and not gpus.has_mps_server(gpu)
 end
 
----Whether something other than this process computes on it. A container sees no processes but its own, so where
----none is listed, 1 GiB in use counts as one.
+local INTEGRATED_CHIPS = tables.set({ "5.3", "6.2", "7.2", "8.7", "10.1", "11.0", "12.1" })
+local INTEGRATED_NAMES = { "GB10", "Orin", "Thor", "Tegra", "nvgpu" }
+
+---NVML has no memory figure for an integrated GPU, but it may lack one for another too.
 ---@param gpu cudev.Gpu
----@return string? occupant
-function gpus.occupant(gpu)
-  local own_pid = core.backend() == "cuda" and core.system.pid()
-  for _, process in ipairs(gpu.processes or {}) do
-    if process.type == "compute" and (process.pid ~= own_pid or not own_pid) then
-      local user = process.user and ", " .. process.user or ""
-      return ("in use by %s (pid %s%s)"):format(process.name or "a process", process.pid or "unknown", user)
-    end
+---@return boolean
+function gpus.is_integrated(gpu)
+  if gpu.memory_total then
+    return false
   end
-  local used = gpus.memory_used(gpu) or 0
-  if #(gpu.processes or {}) == 0 and used >= 1 << 30 then
-    return units.format_size(used) .. " in use by processes that are hidden"
-  end
+  local function is_in_name(word) return gpu.name:find("%f[%w]" .. word .. "%f[%W]") end
+  return INTEGRATED_CHIPS[gpu.compute_capability] or tables.find(INTEGRATED_NAMES, is_in_name) ~= nil
 end
 
 return gpus

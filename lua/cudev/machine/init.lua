@@ -7,7 +7,7 @@ local tables = require("cudev.util.tables")
 
 local machine = {}
 
-machine.BUNDLED = { "dgx-a100", "dgx1-v100", "mig-a100", "pcie-8", "workstation" }
+machine.BUNDLED = { "desktop", "dgx-a100", "dgx1-v100", "gb10", "mig-a100", "mps-a100", "pcie-8", "workstation" }
 
 machine.KEY_ORDER = {
   "format",

@@ -12,6 +12,10 @@ function links.nvlinks(word) return math.tointeger(tonumber(word:match("^NV(%d+)
 ---@return boolean
 function links.is_word(word) return PCIE[word] ~= nil or word:find("^NV[1-9]%d?%d?$") ~= nil end
 
+---@param word string
+---@return boolean
+function links.is_pcie(word) return PCIE[word] ~= nil end
+
 local weights = setmetatable({}, {
   __index = function(known, word)
     known[word] = PCIE[word] or (10 * links.nvlinks(word))
@@ -32,8 +36,10 @@ function links.between(snapshot)
       return PCIE.SYS, "SYS"
     end
     local there, back = matrix[row[a.index]][row[b.index]], matrix[row[b.index]][row[a.index]]
-    local word = weights[there] <= weights[back] and there or back
-    return weights[word], word
+    if weights[back] < weights[there] then
+      return weights[back], back
+    end
+    return weights[there], there
   end
 end
 

@@ -3,6 +3,7 @@
 local core = require("cudev.core")
 local failure = require("cudev.util.failure")
 local gpus = require("cudev.machine.gpus")
+local health = require("cudev.machine.health")
 local replay = require("cudev.machine.replay")
 local tables = require("cudev.util.tables")
 local units = require("cudev.util.units")
@@ -23,22 +24,78 @@ snapshot.READINGS = {
   remap_pending = "health",
   remap_failed = "health",
   hardware_slowdown = "health",
-  numa_node = "affinity",
-  cpus = "affinity",
+  fabric_unhealthy = "health",
+  recovery_action = "health",
+  numa_node = "nodes",
+  cpus = "cpus",
+  memory_kind = "processes",
   processes = "processes",
   links = "links",
   sockets = "sockets",
 }
 
+---What the kernel could free, such as its cache of files, counts as free.
+---@param gpu cudev.Gpu
+local function use_host_memory(gpu)
+  local file <close> = io.open("/proc/meminfo")
+  gpu.memory_kind = "host"
+  if file then
+    local total, available = file:read("a"):match("MemTotal:%s*(%d+) kB.-MemAvailable:%s*(%d+) kB")
+    if total then
+      gpu.memory_total, gpu.memory_free = total * 1024, available * 1024
+      gpu.memory_used = gpu.memory_total - gpu.memory_free
+    end
+  end
+end
+
 ---@param gpu table As the probe gives it.
-local function finish(gpu)
+---@param groups table<string, true>
+local function finish(gpu, groups)
   -- A machine file needs both, and a GPU that is lost gives neither.
   gpu.uuid, gpu.name = gpu.uuid or ("GPU-unknown-" .. gpu.index), gpu.name or "unknown GPU"
-  gpu.sm = gpu.compute_capability and units.capability(gpu.compute_capability)
-  local cpus, nodes = gpu.near_cpus or {}, gpu.near_nodes or {}
-  gpu.cpus = #cpus > 0 and require("cudev.util.ranges").format(cpus) or nil
-  gpu.numa_node = #nodes == 1 and nodes[1] or nil
+  if gpu.compute_capability then
+    gpu.sm = units.capability(gpu.compute_capability)
+  end
+  if gpu.memory_kind == "host" or gpus.is_integrated(gpu) then
+    use_host_memory(gpu)
+  end
+  if gpu.near_cpus and gpu.near_cpus[1] then
+    gpu.cpus = require("cudev.util.ranges").format(gpu.near_cpus)
+  end
+  if gpu.near_nodes then
+    gpu.numa_node = require("cudev.machine.cpus").home_node(gpu.near_nodes)
+  elseif groups.links and not groups.nodes and gpu.pci then
+    gpu.numa_node = require("cudev.machine.cpus").node_of(gpu.pci) -- it decides between equal links
+  end
   gpu.near_cpus, gpu.near_nodes = nil, nil
+end
+
+---@param ordinal integer
+---@return table gpu
+local function gpu_from_cuda(ordinal)
+  local device = assert(core.device(ordinal))
+  local gpu = {
+    index = ordinal,
+    uuid = device:uuid(),
+    name = device:name(),
+    multiprocessors = device:attr("multiprocessor_count"),
+    compute_mode = device:attr("compute_mode"),
+    memory_total = select(2, device:memory()),
+  }
+  local major, minor = device:attr("compute_capability_major"), device:attr("compute_capability_minor")
+  if major and minor then
+    gpu.compute_capability = major .. "." .. minor
+  end
+  if device:pci() then
+    gpu.pci = tostring(device:pci())
+  end
+  if gpu.compute_mode == "exclusive" then
+    gpu.compute_mode = "exclusive_process"
+  end
+  if device:attr("integrated") then
+    gpu.memory_kind = "host"
+  end
+  return gpu
 end
 
 ---@param count integer
@@ -46,21 +103,22 @@ end
 local function from_cuda(count)
   local machine = { cuda_driver_version = core.driver_version(), gpus = {} }
   for ordinal = 0, count - 1 do
-    local device = assert(core.device(ordinal))
-    local major, minor, mode =
-      device:attr("compute_capability_major"), device:attr("compute_capability_minor"), device:attr("compute_mode")
-    machine.gpus[ordinal + 1] = {
-      index = ordinal,
-      uuid = device:uuid(),
-      name = device:name(),
-      pci = device:pci() and tostring(device:pci()),
-      compute_capability = major and minor and major .. "." .. minor,
-      multiprocessors = device:attr("multiprocessor_count"),
-      compute_mode = mode == "exclusive" and "exclusive_process" or mode,
-      memory_total = select(2, device:memory()),
-    }
+    machine.gpus[ordinal + 1] = gpu_from_cuda(ordinal)
   end
   return machine
+end
+
+---@param needs table<string, true>?
+---@return table<string, true>
+local function groups_for(needs)
+  local groups = {}
+  for field, group in pairs(snapshot.READINGS) do
+    if not needs or needs[field] then
+      groups[group] = true
+    end
+  end
+  groups.nodes = groups.nodes or groups.cpus
+  return groups
 end
 
 ---@param groups table<string, true>
@@ -88,15 +146,14 @@ function snapshot.take(needs, timeout)
   if replayed then
     return tables.deep_copy(replayed), false
   end
-  local groups = {}
-  for field, group in pairs(snapshot.READINGS) do
-    groups[group] = groups[group] or not needs or needs[field]
-  end
+  local groups = groups_for(needs)
   local machine, is_from_cuda = ask_driver(groups, timeout or snapshot.TIMEOUT)
   machine.format, machine.host = 1, core.system.host_name()
-  machine.sockets = groups.sockets and require("cudev.machine.cpus").sockets() or nil
+  if groups.sockets then
+    machine.sockets = require("cudev.machine.cpus").sockets()
+  end
   for _, gpu in ipairs(machine.gpus) do
-    finish(gpu)
+    finish(gpu, groups)
   end
   return machine, is_from_cuda
 end
@@ -107,6 +164,7 @@ end
 ---@field visible cudev.VisibleSet?
 ---@field inside table<cudev.Gpu, true> The parts that the visible set allows.
 ---@field is_from_cuda boolean
+---@field unread table<integer, true> The indexes of the GPUs whose health has yet to be read.
 ---@field taken number When, by the steady clock.
 
 ---A snapshot that has GPUs, with the visible set.
@@ -118,16 +176,48 @@ function snapshot.survey(needs, timeout)
   local machine, is_from_cuda = snapshot.take(needs, timeout)
   gpus.expect_any(machine)
   local parts = gpus.with_slices(machine)
-  local limits = not is_from_cuda and visible.read(machine, not replay.machine and (timeout or snapshot.TIMEOUT) or nil)
-    or nil
+  local limits, unread = nil, {}
+  if replay.machine then
+    limits = visible.read(machine)
+  elseif not is_from_cuda then
+    limits = visible.read(machine, timeout or snapshot.TIMEOUT)
+    if not groups_for(needs).health then
+      unread = tables.set(tables.pluck(machine.gpus, "index"))
+    end
+  end
   return {
     snapshot = machine,
     parts = parts,
     visible = limits,
     inside = tables.set(visible.inside(limits, parts)),
     is_from_cuda = is_from_cuda,
+    unread = unread,
     taken = core.system.steady_clock(),
   }
+end
+
+---Adds the health readings of some GPUs to a survey that lacks them. A slice has its GPU's.
+---@param survey cudev.Survey
+---@param list cudev.Gpu[] Some of its parts.
+---@param timeout number?
+---@return boolean found Whether that brought a problem to light.
+function snapshot.read_health(survey, list, timeout)
+  local found = false
+  for _, gpu in ipairs(list) do
+    if survey.unread[gpu.index] then
+      local readings = failure.check(core.probe_health(gpu.index, timeout or snapshot.TIMEOUT))
+      survey.unread[gpu.index] = nil
+      for _, part in ipairs(survey.parts) do
+        if part.index == gpu.index then
+          for key, value in pairs(readings) do
+            part[key] = value
+          end
+        end
+      end
+      found = found or #health.problems(gpu) > 0
+    end
+  end
+  return found
 end
 
 return snapshot

@@ -1,5 +1,6 @@
--- The best-linked set of GPUs: its weakest link is strongest, then its links sum highest, then it leaves the best
--- set of the same size behind. Further ties go to fewer claims, then to the lowest indexes.
+-- The best-linked set of GPUs: its weakest link is strongest, then its links sum highest, then it has the most PCIe
+-- links within one NUMA node, then it leaves the best set of the same size behind. Further ties go to fewer claims,
+-- then to the set that is least linked to the GPUs left behind, then to the lowest indexes.
 
 local gpus = require("cudev.machine.gpus")
 local links = require("cudev.machine.links")
@@ -10,8 +11,10 @@ local topology = {}
 local EXACT_UP_TO = 16
 ---Links looked at, for a larger machine: about 50 ms.
 local BUDGET = 1500000
----A set's worth is weakest * SCALE + sum, so that one comparison orders by both.
-local SCALE = 1 << 34
+---A link's weight here is UNIT times its own, and 1 more for PCIe within a NUMA node.
+local UNIT = 1 << 12
+---A set's worth is weakest // UNIT * SCALE + sum, so that one comparison orders by all three.
+local SCALE = 1 << 46
 
 ---GPUs are numbers here: their positions in the pool, sorted by index.
 ---@class cudev.Graph
@@ -74,12 +77,17 @@ local function search(graph, sure, open, floor, keep_ties)
   local twins, set, taken, found = twins_among(graph, open), tables.merge(sure), {}, {}
   local function extend(size, from, weakest, sum)
     if size == count then
-      local worth = weakest * SCALE + sum
-      found = worth > floor and {} or found
+      local worth = weakest // UNIT * SCALE + sum
+      if worth > floor then
+        found = {}
+      end
       floor, found[#found + 1] = worth, tables.slice(set, 1, count)
       return
     end
-    local hope = (count * (count - 1) - size * (size + 1)) // 2 * strongest - (keep_ties and 0 or 1)
+    local hope = (count * (count - 1) - size * (size + 1)) // 2 * strongest
+    if not keep_ties then
+      hope = hope - 1
+    end
     for at = from, #open - (count - size) + 1 do
       local gpu = open[at]
       if graph.budget > 0 and (not twins[gpu] or taken[twins[gpu]]) then
@@ -92,7 +100,7 @@ local function search(graph, sure, open, floor, keep_ties)
           end
         end
         graph.budget = graph.budget - size - 4
-        if least * SCALE + total + hope >= floor then
+        if least // UNIT * SCALE + total + hope >= floor then
           set[size + 1], taken[gpu] = gpu, true
           extend(size + 1, at + 1, least, total)
           taken[gpu] = nil
@@ -122,8 +130,9 @@ local function grow(graph, sure, open, seed)
       if least[gpu] then
         local weight = graph.weight[member][gpu]
         least[gpu], total[gpu] = math.min(least[gpu], weight), total[gpu] + weight
-        if least[gpu] * SCALE + total[gpu] > best_worth then
-          best, best_worth = gpu, least[gpu] * SCALE + total[gpu]
+        local worth = least[gpu] // UNIT * SCALE + total[gpu]
+        if worth > best_worth then
+          best, best_worth = gpu, worth
         end
       end
     end
@@ -150,8 +159,9 @@ local function greedy(graph, sure, open)
   for i = 1, math.min(#open, math.max(1, BUDGET // (4 * #open * graph.count))) do
     local set = grow(graph, sure, open, open[i])
     local weakest, sum = measure(graph, set)
-    if weakest * SCALE + sum > best_worth then
-      best, best_worth = set, weakest * SCALE + sum
+    local worth = weakest // UNIT * SCALE + sum
+    if worth > best_worth then
+      best, best_worth = set, worth
     end
   end
   return best_worth, best
@@ -159,22 +169,48 @@ end
 
 ---@param graph cudev.Graph
 ---@param sets integer[][] Equally good, in rising order.
+local function sort_ties(graph, sets)
+  local all_links, keys = {}, {}
+  for gpu, row in ipairs(graph.weight) do
+    all_links[gpu] = 0
+    for _, weight in ipairs(row) do
+      all_links[gpu] = all_links[gpu] + weight
+    end
+  end
+  for position, set in ipairs(sets) do
+    local key = { claims = 0, links = 0, position = position }
+    for _, gpu in ipairs(set) do
+      key.claims, key.links = key.claims + graph.claims[gpu], key.links + all_links[gpu]
+    end
+    keys[set] = key
+  end
+  table.sort(sets, function(a, b)
+    local first, second = keys[a], keys[b]
+    if first.claims ~= second.claims then
+      return first.claims < second.claims
+    elseif first.links ~= second.links then
+      return first.links < second.links
+    end
+    return first.position < second.position
+  end)
+end
+
+---@param graph cudev.Graph
+---@param sets integer[][] Equally good, in rising order.
 ---@param ceiling number No set left behind is worth more.
 ---@return integer[]
 local function leaving_most(graph, sets, ceiling)
-  local order = {}
-  for position, set in ipairs(sets) do
-    order[set] = position
-    for _, gpu in ipairs(set) do
-      order[set] = order[set] + graph.claims[gpu] * #sets
-    end
-  end
-  table.sort(sets, function(a, b) return order[a] < order[b] end)
+  sort_ties(graph, sets)
   local best, best_left = sets[1], -1
-  for _, set in ipairs(#sets > 1 and #graph.weight >= 2 * graph.count and sets or {}) do
+  if #sets == 1 or #graph.weight < 2 * graph.count then
+    return best
+  end
+  for _, set in ipairs(sets) do
     local members, rest = tables.set(set), {}
     for gpu in ipairs(graph.weight) do
-      rest[#rest + 1] = not members[gpu] and gpu or nil
+      if not members[gpu] then
+        rest[#rest + 1] = gpu
+      end
     end
     local left = search(graph, {}, rest, best_left, false)
     if left > best_left then
@@ -193,38 +229,57 @@ end
 ---@field pool cudev.Gpu[] All that can be left behind; it has the other two.
 ---@field count integer
 
+---@param pool cudev.Gpu[] By index.
+---@param count integer
+---@param snapshot cudev.Snapshot
+---@return cudev.Graph
+local function graph_of(pool, count, snapshot)
+  local between = links.between(snapshot)
+  local graph = { weight = {}, claims = {}, strongest = 0, count = count, budget = BUDGET }
+  if #pool <= EXACT_UP_TO then
+    graph.budget = math.huge
+  end
+  for a, gpu in ipairs(pool) do
+    graph.claims[a], graph.weight[a] = gpu.claims or 0, {}
+    for b, other in ipairs(pool) do
+      local weight = 0
+      if a ~= b then
+        local strength, word = between(gpu, other)
+        weight = strength * UNIT
+        if gpu.numa_node and gpu.numa_node == other.numa_node and links.is_pcie(word) then
+          weight = weight + 1
+        end
+      end
+      graph.weight[a][b], graph.strongest = weight, math.max(graph.strongest, weight)
+    end
+  end
+  return graph
+end
+
 ---@param task cudev.TopologyTask
 ---@param snapshot cudev.Snapshot
 ---@return cudev.Gpu[] set `sure`, then the rest by index.
 function topology.best(task, snapshot)
-  local pool, between, number = tables.merge(task.pool), links.between(snapshot), {}
+  local pool, number = tables.merge(task.pool), {}
   table.sort(pool, gpus.by_index)
-  ---@type cudev.Graph
-  local graph = {
-    weight = {},
-    claims = {},
-    strongest = 0,
-    count = task.count,
-    budget = #pool <= EXACT_UP_TO and math.huge or BUDGET,
-  }
-  for a, gpu in ipairs(pool) do
-    number[gpu], graph.claims[a], graph.weight[a] = a, gpu.claims or 0, {}
-    for b, other in ipairs(pool) do
-      graph.weight[a][b] = a == b and 0 or between(gpu, other)
-      graph.strongest = math.max(graph.strongest, graph.weight[a][b])
-    end
+  for position, gpu in ipairs(pool) do
+    number[gpu] = position
   end
+  local graph = graph_of(pool, task.count, snapshot)
   local function numbers(list)
     return tables.map(list, function(gpu) return number[gpu] end)
   end
   local sure, open = numbers(task.sure), numbers(task.open)
   table.sort(open)
 
-  local floor, fallback = greedy(graph, sure, open)
+  local floor, best = greedy(graph, sure, open)
   local worth, sets = search(graph, sure, open, floor, true)
-  local best = sets[1]
-      and leaving_most(graph, sets, #open == #pool and worth or search(graph, {}, numbers(pool), 0, false))
-    or fallback
+  if sets[1] then
+    if #open < #pool then
+      worth = search(graph, {}, numbers(pool), 0, false)
+    end
+    best = leaving_most(graph, sets, worth)
+  end
   local added = tables.slice(best, #sure + 1, #best)
   table.sort(added)
   return tables.map(tables.joined(sure, added), function(position) return pool[position] end)

@@ -43,6 +43,23 @@ end
 
 ---@param value string
 ---@param snapshot cudev.Snapshot
+---@return string value With a slice's UUID for each name of the form MIG-GPU-<uuid>/<instance>/<instance>.
+local function with_slices_by_uuid(value, snapshot)
+  if not value:find("/", 1, true) then
+    return value
+  end
+  local by_old_name = {}
+  for _, gpu in ipairs(gpus.with_slices(snapshot)) do
+    local name = gpus.old_mig_name(gpu)
+    if name then
+      by_old_name[name:lower()] = gpu.uuid
+    end
+  end
+  return (value:gsub("MIG%-[^,%s]+", function(name) return by_old_name[name:lower()] end))
+end
+
+---@param value string
+---@param snapshot cudev.Snapshot
 ---@param replayed boolean
 ---@return string[] uuids
 ---@return boolean numeric
@@ -55,7 +72,7 @@ local function resolve(value, snapshot, replayed)
       uuids[#uuids + 1] = slice.uuid
     end
   end
-  return core.read_visible(value, uuids, ordinals)
+  return core.read_visible(with_slices_by_uuid(value, snapshot), uuids, ordinals)
 end
 
 ---CUDA puts the fastest GPU first, by a rule that it does not publish.
@@ -64,10 +81,22 @@ end
 local function ask_cuda(timeout)
   local count, message, code = core.start_devices(timeout)
   local uuids = {}
-  for ordinal = 0, (code == "NO_DEVICE" and 0 or failure.check(count, message, code)) - 1 do
+  if code == "NO_DEVICE" then
+    return uuids
+  end
+  for ordinal = 0, failure.check(count, message, code) - 1 do
     uuids[ordinal + 1] = assert(core.device(ordinal)):uuid()
   end
   return uuids
+end
+
+---A batch script and salloc's shell have numbers from here on, or none; they have the whole job's GPUs.
+local FIRST_SPECIAL_STEP = 0xfffffff0
+
+---@return boolean
+local function is_in_step()
+  local step = tonumber(os.getenv("SLURM_STEP_ID") or "")
+  return step ~= nil and step >= 0 and step < FIRST_SPECIAL_STEP
 end
 
 ---For a job whose variable was removed. Slurm's own variables number the node's GPUs; where cgroups hide all but
@@ -76,16 +105,21 @@ end
 ---@param replayed boolean
 ---@return cudev.VisibleSet
 local function slurm_grant(snapshot, replayed)
-  local grant = os.getenv("SLURM_STEP_GPUS") or os.getenv("SLURM_JOB_GPUS")
-  if not grant then
-    return {
-      uuids = {},
-      name = "this Slurm job, which has no GPU (ask with --gres=gpu:N, or set CUDA_VISIBLE_DEVICES)",
-    }
+  local grant, what = os.getenv("SLURM_STEP_GPUS"), "job"
+  if not grant and os.getenv("SLURM_JOB_GPUS") and is_in_step() then
+    what = "step" -- it inherits the job's variable even with --gres=none
+  elseif not grant then
+    grant = os.getenv("SLURM_JOB_GPUS")
   end
-  local all_in_sight = #(require("cudev.util.ranges").parse(grant) or {}) == #snapshot.gpus
-  local uuids = all_in_sight and tables.pluck(snapshot.gpus, "uuid") or resolve(grant, snapshot, replayed)
-  return { uuids = uuids, name = "Slurm's grant of GPUs " .. grant }
+  if not grant then
+    local name = "this Slurm %s, which has no GPU (ask with --gres=gpu:N, or set CUDA_VISIBLE_DEVICES)"
+    return { uuids = {}, name = name:format(what) }
+  end
+  local name = "Slurm's grant of GPUs " .. grant
+  if #(require("cudev.util.ranges").parse(grant) or {}) == #snapshot.gpus then
+    return { uuids = tables.pluck(snapshot.gpus, "uuid"), name = name }
+  end
+  return { uuids = resolve(grant, snapshot, replayed), name = name }
 end
 
 ---@param snapshot cudev.Snapshot
@@ -93,15 +127,20 @@ end
 ---@return cudev.VisibleSet? visible nil where there is none.
 function visible.read(snapshot, timeout)
   local value = os.getenv("CUDA_VISIBLE_DEVICES")
-  if not value then
-    return os.getenv("SLURM_JOB_ID") and slurm_grant(snapshot, not timeout) or nil
+  if not value and os.getenv("SLURM_JOB_ID") then
+    return slurm_grant(snapshot, not timeout)
+  elseif not value then
+    return nil
   end
   local uuids, numeric, repeated = resolve(value, snapshot, not timeout)
   if timeout and numeric and #uuids > 0 and not counts_in_pci_order() and has_mixed_models(snapshot) then
     uuids = ask_cuda(timeout)
   end
-  local fault = repeated and ", which names a GPU twice and so none" or ""
-  return { uuids = uuids, name = ('CUDA_VISIBLE_DEVICES="%s"%s'):format(value:sub(1, 90), fault) }
+  local name = ('CUDA_VISIBLE_DEVICES="%s"'):format(value:sub(1, 90))
+  if repeated then
+    name = name .. ", which names a GPU twice and so none"
+  end
+  return { uuids = uuids, name = name }
 end
 
 ---@param limits cudev.VisibleSet?
@@ -113,21 +152,23 @@ function visible.inside(limits, parts)
   end
   local named, inside = {}, {}
   for _, gpu in ipairs(parts) do
-    for _, uuid in ipairs({ gpu.parent or gpu.uuid, gpu.parent and gpu.uuid }) do
+    for _, uuid in pairs({ gpu.parent, gpu.uuid }) do
       table.insert(tables.group(named, uuid), gpu)
     end
   end
   local taken = {}
   for _, uuid in ipairs(limits.uuids) do
     for _, gpu in ipairs(named[uuid] or {}) do
-      inside[#inside + 1], taken[gpu] = not taken[gpu] and gpu or nil, true
+      if not taken[gpu] then
+        inside[#inside + 1], taken[gpu] = gpu, true
+      end
     end
   end
   return inside
 end
 
 ---The variables that show another program these GPUs. Many programs cannot read UUIDs, so they get ordinals in
----PCI order, unless MIG or a GPU that does not answer makes those unsure.
+---PCI order, unless MIG, MPS or a GPU that does not answer makes those unsure.
 ---@param chosen cudev.Gpu[]
 ---@param snapshot cudev.Snapshot
 ---@param by_uuid boolean?
@@ -136,10 +177,15 @@ function visible.variables(chosen, snapshot, by_uuid)
   local ordinals = {}
   for position, gpu in ipairs(gpus.in_pci_order(snapshot)) do
     ordinals[gpu.uuid] = position - 1
-    by_uuid = by_uuid or not gpus.is_device(gpu)
+    if not gpus.is_device(gpu) or gpus.has_mps_server(gpu) then
+      by_uuid = true
+    end
   end
-  local names = tables.map(chosen, function(gpu) return by_uuid and gpu.uuid or ordinals[gpu.uuid] end)
-  return { CUDA_VISIBLE_DEVICES = table.concat(names, ","), CUDA_DEVICE_ORDER = not by_uuid and "PCI_BUS_ID" or nil }
+  if by_uuid then
+    return { CUDA_VISIBLE_DEVICES = table.concat(tables.pluck(chosen, "uuid"), ",") }
+  end
+  local names = tables.map(chosen, function(gpu) return ordinals[gpu.uuid] end)
+  return { CUDA_VISIBLE_DEVICES = table.concat(names, ","), CUDA_DEVICE_ORDER = "PCI_BUS_ID" }
 end
 
 return visible

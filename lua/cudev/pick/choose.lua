@@ -1,7 +1,9 @@
 -- The last step of a decision: chooses among the GPUs that fit, or says why that cannot be done.
 
+local health = require("cudev.machine.health")
 local rank = require("cudev.pick.rank")
 local shares = require("cudev.pick.shares")
+local snapshot = require("cudev.machine.snapshot")
 local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
 local units = require("cudev.util.units")
@@ -20,6 +22,10 @@ local function merits(gpu, request, score)
   end
   if score then
     parts[#parts + 1] = rank.describe(score, request)
+  end
+  local problems = health.problems(gpu)
+  if problems[1] then
+    parts[#parts + 1] = "unhealthy: " .. table.concat(problems, ", ")
   end
   if #parts == 0 then
     return ""
@@ -40,14 +46,39 @@ end
 
 ---@param decision cudev.Decision
 ---@param request cudev.Request
+local function drop_out_of_service(decision, request)
+  for _, gpu in ipairs(decision.eligible) do
+    decision.reasons[gpu] = health.out_of_service(gpu) or decision.reasons[gpu]
+  end
+  local function is_in_service(gpu) return not health.out_of_service(gpu) end
+  decision.candidates = tables.filter(decision.candidates, is_in_service)
+  decision.eligible = tables.filter(decision.eligible, is_in_service)
+  decision.awaited = tables.filter(decision.awaited, is_in_service)
+  decision.hopeless = decision.hopeless or #decision.eligible < request.least
+end
+
+---Health is slow to read, so a GPU counts as healthy until it is about to be chosen. If it then proves not to be,
+---the choice is made again.
+---@param decision cudev.Decision
+---@param request cudev.Request
 ---@param holdings cudev.Holdings
 ---@return table<cudev.Gpu, number> scores
 local function let_policy_choose(decision, request, holdings)
-  local count = request.least
-  if request.count == "all" then
-    count = holdings:most_of(decision.candidates, request)
+  local scores, chosen = rank.scores(decision.candidates, request), nil
+  while not chosen do
+    local count = request.least
+    if request.count == "all" then
+      count = holdings:most_of(decision.candidates, request)
+    end
+    chosen = rank.choose(decision.candidates, scores, count, request, decision.survey.snapshot)
+    if snapshot.read_health(decision.survey, chosen, request.timeout) then
+      drop_out_of_service(decision, request)
+      chosen, decision.shortfall = nil, too_few(#decision.candidates, request)
+    end
+    if decision.shortfall then
+      return scores
+    end
   end
-  local chosen, scores = rank.choose(decision.candidates, count, request, decision.survey.snapshot)
   if #chosen < request.least then
     decision.shortfall = request.policy_name .. " selected too few"
   else

@@ -43,13 +43,22 @@ end
 ---@return table site
 ---@return table user
 function config.read(readers)
-  local named, home = os.getenv("CUDEV_SITE_CONFIG"), os.getenv("HOME")
-  local site = named ~= "" and named or "/etc/cudev/config.lua"
-  local user = home and home .. "/.config/cudev/config.lua"
-  -- HOME may be another user's and closed to us, as after su; the site's rules must never be skipped so.
-  local readable <close> = user and io.open(user)
-  return files.exists(site) and read_file(site, readers) or {},
-    readable and read_file(user --[[@as string]], readers) or {}
+  local site_path, home, site, user = os.getenv("CUDEV_SITE_CONFIG"), os.getenv("HOME"), {}, {}
+  if not site_path or site_path == "" then
+    site_path = "/etc/cudev/config.lua"
+  end
+  if files.exists(site_path) then
+    site = read_file(site_path, readers)
+  end
+  if home then
+    -- HOME may be another user's and closed to us, as after su; the site's rules must never be skipped so.
+    local user_path = home .. "/.config/cudev/config.lua"
+    local readable <close> = io.open(user_path)
+    if readable then
+      user = read_file(user_path, readers)
+    end
+  end
+  return site, user
 end
 
 return config

@@ -1,135 +1,194 @@
 -- What a GPU lacks for a request. Each filter gives a reason, or nothing if the GPU passes.
 
 local gpus = require("cudev.machine.gpus")
+local health = require("cudev.machine.health")
 local holders = require("cudev.lease.holders")
+local idle = require("cudev.machine.idle")
 local shares = require("cudev.pick.shares")
 local units = require("cudev.util.units")
 
 local size = units.format_size
 local filters = {}
 
----@alias cudev.Filter fun(gpu: cudev.Gpu, request: cudev.Request): string|false|nil
+---@alias cudev.Filter fun(gpu: cudev.Gpu, request: cudev.Request): string?
 
 ---@param set cudev.GpuSet?
 ---@param gpu cudev.Gpu
 ---@return boolean listed A slice is listed with its parent.
 local function is_listed(set, gpu)
-  for _, prefix in ipairs(set and set.prefixes or {}) do
+  if not set then
+    return false
+  end
+  for _, prefix in ipairs(set.prefixes) do
     for _, uuid in ipairs({ gpu.uuid, gpu.parent }) do
       if uuid:lower():sub(1, #prefix) == prefix then
         return true
       end
     end
+    if prefix == (gpus.old_mig_name(gpu) or ""):lower() then
+      return true
+    end
   end
-  return set ~= nil and set.indexes[gpu.index] == true
+  return set.indexes[gpu.index] == true
 end
 
 ---@param where cudev.Where?
 ---@param gpu cudev.Gpu
+---@param is_fixed boolean Which of the two kinds of condition to test.
 ---@param whose string
 ---@return string?
-local function fails(where, gpu, whose)
-  if where then
-    local holds, unknown = where.test(gpu)
-    return not holds and ("fails %swhere: %s"):format(whose, unknown and unknown .. " is unknown" or where.text) or nil
+local function fails(where, gpu, is_fixed, whose)
+  if not where or where.is_fixed ~= is_fixed then
+    return nil
   end
+  local holds, unknown = where.test(gpu)
+  if holds then
+    return nil
+  elseif unknown then
+    return ("fails %swhere: %s is unknown"):format(whose, unknown)
+  end
+  return ("fails %swhere: %s"):format(whose, where.text)
 end
 
 ---@param gpu cudev.Gpu
 ---@param request cudev.Request
----@param fixed boolean Which of the two kinds of condition to test.
+---@param is_fixed boolean
 ---@return string?
-local function conditions(gpu, request, fixed)
-  local site, own = request.site.where, request.where
-  return fails(site and site.is_fixed == fixed and site or nil, gpu, "the site's ")
-    or fails(own and own.is_fixed == fixed and own or nil, gpu, "")
+local function conditions(gpu, request, is_fixed)
+  return fails(request.site.where, gpu, is_fixed, "the site's ") or fails(request.where, gpu, is_fixed, "")
 end
 
 ---@type cudev.Filter
 local function unusable(gpu, request)
-  return gpu.error
-    or gpu.mig and (gpu.mig[1] and "split into MIG slices, which are offered instead" or "MIG is on, with no slices")
-    or not gpu.uuid and "its UUID is unknown"
-    or gpu.slice and request.count ~= 1 and "a MIG slice goes only to a request for one GPU"
-    or gpu.compute_mode == "prohibited" and "its compute mode is prohibited"
+  if gpu.mig and gpu.mig[1] then
+    return "split into MIG slices, which are offered instead"
+  elseif gpu.mig then
+    return "MIG is on, with no slices"
+  elseif not gpu.uuid then
+    return "its UUID is unknown"
+  elseif gpu.slice and request.count ~= 1 then
+    return "a MIG slice goes only to a request for one GPU"
+  elseif gpu.compute_mode == "prohibited" then
+    return "its compute mode is prohibited"
+  end
+end
+
+---@param gpu cudev.Gpu
+---@return string
+local function full_name(gpu)
+  if gpu.parent_name then
+    return gpu.parent_name .. " MIG " .. gpu.name
+  end
+  return gpu.name
 end
 
 ---@type cudev.Filter
 local function unwanted(gpu, request)
-  local name = request.name and (gpu.parent_name and gpu.parent_name .. " MIG " or "") .. gpu.name
-  return is_listed(request.site.exclude, gpu) and "excluded by the site's exclude"
-    or is_listed(request.exclude, gpu) and "excluded"
-    or request.gpus and not is_listed(request.gpus, gpu) and "not among the GPUs " .. request.gpus.text
-    or name and not name:lower():find(request.name:lower(), 1, true) and ('its name has no "%s"'):format(request.name)
+  if is_listed(request.site.exclude, gpu) then
+    return "excluded by the site's exclude"
+  elseif is_listed(request.exclude, gpu) then
+    return "excluded"
+  elseif request.gpus and not is_listed(request.gpus, gpu) then
+    return "not among the GPUs " .. request.gpus.text
+  elseif request.name and not full_name(gpu):lower():find(request.name:lower(), 1, true) then
+    return ('its name has no "%s"'):format(request.name)
+  end
 end
 
 ---@type cudev.Filter
 local function too_old(gpu, request)
-  return request.min_cc
-    and (gpu.sm or 0) < request.min_cc
-    and ("compute capability %s, needs %s"):format(
-      gpu.compute_capability or "unknown",
-      units.format_capability(request.min_cc)
-    )
+  if request.min_cc and (gpu.sm or 0) < request.min_cc then
+    local needed = units.format_capability(request.min_cc)
+    return ("compute capability %s, needs %s"):format(gpu.compute_capability or "unknown", needed)
+  end
 end
 
 ---@type cudev.Filter
 local function too_small(gpu, request)
-  local needed = math.max(request.min_free or 0, request.share and request.share.bytes or 0)
-  local whole = shares.capacity(gpu)
+  local needed, whole = request.min_free or 0, shares.capacity(gpu)
+  if request.share then
+    needed = math.max(needed, request.share.bytes or 0)
+  end
   if (needed > 0 or request.share) and not gpu.memory_free then
     return "its free memory is unknown (the driver gives no figure)"
+  elseif whole and whole < needed then
+    return ("%s free of %s, needs %s"):format(size(gpu.memory_free), size(gpu.memory_total or whole), size(needed))
   end
-  return needed > 0
-    and whole
-    and whole < needed
-    and ("%s free of %s, needs %s"):format(size(gpu.memory_free), size(gpu.memory_total or whole), size(needed))
+end
+
+---@type cudev.Filter
+local function load_unknown(gpu, request)
+  if request.max_util and not gpu.utilization then
+    return "its utilization is unknown"
+  end
 end
 
 ---What no wait can cure.
 ---@type cudev.Filter
 function filters.lasting(gpu, request)
-  return unusable(gpu, request)
-    or unwanted(gpu, request)
-    or too_old(gpu, request)
-    or too_small(gpu, request)
-    or request.max_util and not gpu.utilization and "its utilization is unknown"
-    or conditions(gpu, request, true)
+  for _, filter in ipairs({ health.out_of_service, unusable, unwanted, too_old, too_small, load_unknown }) do
+    local reason = filter(gpu, request)
+    if reason then
+      return reason
+    end
+  end
+  return conditions(gpu, request, true)
 end
 
 ---@type cudev.Filter
 local function short_of_memory(gpu, request)
   local needed = shares.needed(gpu, request)
-  local promised = gpu.memory_available ~= gpu.memory_free and " after promises" or ""
-  return needed > 0
-    and gpu.memory_available < needed
-    and ("%s free%s, needs %s"):format(size(gpu.memory_available), promised, size(needed))
+  if needed == 0 or gpu.memory_available >= needed then
+    return nil
+  elseif gpu.memory_available ~= gpu.memory_free then
+    return ("%s free after promises, needs %s"):format(size(gpu.memory_available), size(needed))
+  end
+  return ("%s free, needs %s"):format(size(gpu.memory_available), size(needed))
 end
 
----@param gpu cudev.Gpu
----@return string|false|nil
-function filters.not_idle(gpu)
-  return gpu.leases[1] and "shared by " .. holders.describe(gpu.leases[1])
-    or gpus.occupant(gpu)
-    or not gpu.processes and not gpus.memory_used(gpu) and "whether it is idle is unknown"
+---@type cudev.Filter
+local function in_use(gpu, request)
+  local occupant, flags = idle.occupant(gpu, request)
+  if not occupant then
+    return nil
+  end
+  local sharing = "--share"
+  if request.idle or request.idle_for then
+    sharing = "--share in place of --idle"
+  end
+  if flags then
+    return ("%s; %s or %s would allow it"):format(occupant, flags, sharing)
+  end
+  return ("%s; %s would allow it"):format(occupant, sharing)
+end
+
+---@type cudev.Filter
+function filters.not_idle(gpu, request)
+  if gpu.leases[1] then
+    return "shared by " .. holders.describe(gpu.leases[1])
+  elseif not gpu.processes and not gpus.memory_used(gpu) then
+    return "whether it is idle is unknown"
+  end
+  return idle.locked_out(gpu, request) or in_use(gpu, request)
 end
 
 ---@type cudev.Filter
 local function occupied(gpu, request)
   if request.idle or request.idle_for then
-    return filters.not_idle(gpu)
-  elseif gpu.compute_mode == "exclusive_process" then
-    return gpus.occupant(gpu) and "in exclusive-process mode and " .. gpus.occupant(gpu)
+    return filters.not_idle(gpu, request)
+  elseif gpus.admits_one_process(gpu) then
+    return idle.locked_out(gpu, request)
+  elseif request.kind == "lease" and not request.share and not request.nested then
+    -- Inside a lease, what runs on its GPUs is for the holder to manage.
+    return in_use(gpu, request)
   end
-  -- Inside a lease, what runs on its GPUs is the holder's own affair.
-  return request.kind == "lease" and not request.share and not request.nested and gpus.occupant(gpu)
 end
 
 ---@type cudev.Filter
 local function too_busy(gpu, request)
-  return request.max_util
-    and gpu.utilization > request.max_util
-    and ("%g%% utilization, needs at most %g%%"):format(gpu.utilization, request.max_util)
+  if request.max_util and gpu.utilization > request.max_util then
+    return ("%g%% utilization, needs at most %g%%"):format(gpu.utilization, request.max_util)
+  end
 end
 
 ---What its present load keeps a request from. The GPU has passed `lasting`.
@@ -137,9 +196,12 @@ end
 function filters.transient(gpu, request)
   local lacks = {}
   for _, filter in ipairs({ short_of_memory, too_busy, occupied }) do
-    lacks[#lacks + 1] = filter(gpu, request) or nil
+    lacks[#lacks + 1] = filter(gpu, request)
   end
-  return lacks[1] and table.concat(lacks, "; ") or conditions(gpu, request, false)
+  if lacks[1] then
+    return table.concat(lacks, "; ")
+  end
+  return conditions(gpu, request, false)
 end
 
 return filters

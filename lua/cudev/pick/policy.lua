@@ -48,7 +48,10 @@ local function check(candidate) return flaw_of(candidate) or unknown_reading(can
 function policy.check_name(value)
   if type(value) == "table" then
     local flaw = check(value)
-    return not flaw and value or nil, flaw
+    if flaw then
+      return nil, flaw
+    end
+    return value
   elseif type(value) ~= "string" then
     return nil, "a name, a file or a table was expected, got " .. type(value)
   elseif tables.set(policy.BUILT_IN)[value] or value:find("[/.]") or files.exists(value) then

@@ -2,6 +2,7 @@
 
 local failure = require("cudev.util.failure")
 local gpus = require("cudev.machine.gpus")
+local health = require("cudev.machine.health")
 local tables = require("cudev.util.tables")
 
 local rank = {}
@@ -20,7 +21,9 @@ end
 function rank.refusal(gpu, request)
   if request.policy.filter then
     local ok, reason = consult(request, "filter", gpu, request)
-    return not ok and tostring(reason or ("refused by " .. request.policy_name)) or nil
+    if not ok then
+      return tostring(reason or ("refused by " .. request.policy_name))
+    end
   end
 end
 
@@ -28,17 +31,24 @@ end
 ---@param request cudev.Request
 ---@return string? words For a verdict.
 function rank.describe(score, request)
-  local words = request.policy.describe and consult(request, "describe", score)
-    or not request.policy.describe and ("score %g"):format(score)
-  return words and tostring(words) or nil
+  if not request.policy.describe then
+    return ("score %g"):format(score)
+  end
+  local words = consult(request, "describe", score)
+  if words then
+    return tostring(words)
+  end
 end
 
 ---@param candidates cudev.Gpu[]
 ---@param request cudev.Request
 ---@return table<cudev.Gpu, number> scores
-local function score_all(candidates, request)
+function rank.scores(candidates, request)
   local scores = {}
-  for _, gpu in ipairs(request.policy.score and candidates or {}) do
+  if not request.policy.score then
+    return scores
+  end
+  for _, gpu in ipairs(candidates) do
     local score = consult(request, "score", gpu, request)
     if score ~= nil and (type(score) ~= "number" or score ~= score) then
       failure.raise(
@@ -74,42 +84,65 @@ end
 ---@return cudev.Gpu[] chosen
 local function let_select(ranked, request, snapshot)
   local selected = consult(request, "select", tables.merge(ranked), request, snapshot) or {}
+  local function refuse()
+    local rule = "must return a list of at most %d of its candidates, each once"
+    failure.raise("BAD_INPUT", "the select of %s " .. rule, request.policy_name, request.count)
+  end
+  if type(selected) ~= "table" then
+    refuse()
+  end
   local offered, chosen = {}, {}
   for _, gpu in ipairs(ranked) do
     offered[gpu.uuid] = gpu
   end
-  for i, gpu in ipairs(type(selected) == "table" and selected or { false }) do
-    chosen[i] = type(gpu) == "table" and offered[gpu.uuid]
-    if not chosen[i] or i > request.count then
-      local rule = "must return a list of at most %d of its candidates, each once"
-      failure.raise("BAD_INPUT", "the select of %s " .. rule, request.policy_name, request.count)
+  for i, gpu in ipairs(selected) do
+    if type(gpu) ~= "table" or not offered[gpu.uuid] or i > request.count then
+      refuse()
     end
-    offered[chosen[i].uuid] = nil
+    chosen[i], offered[gpu.uuid] = offered[gpu.uuid], nil
   end
   return chosen
 end
 
 ---@param candidates cudev.Gpu[]
+---@param scores table<cudev.Gpu, number>
 ---@param count integer At most as many as there are.
 ---@param request cudev.Request
 ---@param snapshot cudev.Snapshot
 ---@return cudev.Gpu[] chosen Best first; fewer than `count` if the policy's select found no more.
----@return table<cudev.Gpu, number> scores
-function rank.choose(candidates, count, request, snapshot)
-  local scores, ranked = score_all(candidates, request), tables.merge(candidates)
-  local function tie(a, b) return scores[a] == scores[b] and a.claims == b.claims end
+function rank.choose(candidates, scores, count, request, snapshot)
+  local ranked = tables.merge(candidates)
+  local is_healthy = tables.set(tables.filter(ranked, function(gpu) return #health.problems(gpu) == 0 end))
   table.sort(ranked, function(a, b)
-    if scores[a] ~= scores[b] then
+    if is_healthy[a] ~= is_healthy[b] then
+      return is_healthy[a] == true
+    elseif scores[a] ~= scores[b] then
       return scores[a] ~= nil and (scores[b] == nil or scores[a] > scores[b])
+    elseif a.claims ~= b.claims then
+      return a.claims < b.claims
     end
-    return a.claims < b.claims or a.claims == b.claims and gpus.by_index(a, b)
+    return gpus.by_index(a, b)
   end)
-  local chosen = request.policy.select and let_select(ranked, tables.merge(request, { count = count }), snapshot)
-    or take_best(ranked, count, tie, snapshot)
+  local chosen
+  if request.policy.select then
+    -- It is offered no more unhealthy GPUs than it must take, unless it finds too few among those.
+    local asked = tables.merge(request, { count = count })
+    local offered = tables.slice(ranked, 1, math.max(tables.count_keys(is_healthy), count))
+    chosen = let_select(offered, asked, snapshot)
+    if #chosen < request.least and #offered < #ranked then
+      chosen = let_select(ranked, asked, snapshot)
+    end
+  else
+    local function tie(a, b)
+      local is_as_healthy = is_healthy[a] == is_healthy[b]
+      return is_as_healthy and scores[a] == scores[b] and a.claims == b.claims
+    end
+    chosen = take_best(ranked, count, tie, snapshot)
+  end
   if request.count == "all" then
     table.sort(chosen, gpus.by_index)
   end
-  return chosen, scores
+  return chosen
 end
 
 return rank

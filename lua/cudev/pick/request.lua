@@ -24,22 +24,30 @@ end
 ---@return cudev.GpuSet?
 ---@return string?
 local function gpu_set(value)
-  local list, items = type(value) == "table" and not value.uuid and value or { value }, {}
+  local list, items = { value }, {}
+  if type(value) == "table" and not value.uuid then
+    list = value
+  end
   for key, item in pairs(list) do
     if math.type(key) ~= "integer" or key < 1 or key > #list or type(item) == "boolean" then
       return nil, "a table of GPUs must be a list"
+    elseif type(item) == "table" and item.uuid then
+      items[key] = tostring(item.uuid)
+    else
+      items[key] = tostring(item)
     end
-    items[key] = tostring(type(item) == "table" and item.uuid or item)
   end
   local set = { indexes = {}, prefixes = {}, text = table.concat(items, ",") }
   for item in set.text:gmatch("[^,%s]+") do
     local numbers, excess = require("cudev.util.ranges").parse(item)
-    if not numbers and not item:upper():find("^[GM][PI][UG]%-.") then
+    if numbers then
+      for _, index in ipairs(numbers) do
+        set.indexes[index] = true
+      end
+    elseif item:upper():find("^[GM][PI][UG]%-.") then
+      table.insert(set.prefixes, item:lower())
+    else
       return nil, ('"%s" %s'):format(item, excess or "is not an index, a range such as 0-3, or a UUID")
-    end
-    set.prefixes[#set.prefixes + 1] = not numbers and item:lower() or nil
-    for _, index in ipairs(numbers or {}) do
-      set.indexes[index] = true
     end
   end
   return set
@@ -51,33 +59,77 @@ end
 ---@return string?
 local function share(value, needs_unit)
   local above, below = tostring(value):match("^%s*(%d+)%s*/%s*(%d+)%s*$")
-  local fraction = above and tonumber(above) / tonumber(below) or tonumber(value)
+  local fraction = tonumber(value)
+  if above then
+    fraction = tonumber(above) / tonumber(below)
+  end
   local is_whole_gpu = math.type(value) == "float" and value == 1 -- as 1 / jobs gives; the integer 1 is a byte
-  if above or is_whole_gpu or fraction and fraction > 0 and fraction < 1 then
-    return fraction > 0 and fraction <= 1 and { fraction = fraction } or nil, "a fraction must be above 0 and at most 1"
+  if above or is_whole_gpu or (fraction and fraction > 0 and fraction < 1) then
+    if fraction > 0 and fraction <= 1 then
+      return { fraction = fraction }
+    end
+    return nil, "a fraction must be above 0 and at most 1"
   end
   local bytes, cause = units.size(value, needs_unit)
-  return bytes and bytes > 0 and { bytes = bytes } or nil, cause or "a share must be above 0"
+  if not bytes or bytes == 0 then
+    return nil, cause or "a share must be above 0"
+  end
+  return { bytes = bytes }
+end
+
+---@param value any
+---@return integer|"all"?
+---@return string?
+local function count(value)
+  if value == "all" then
+    return value
+  end
+  return options.positive(value), tostring(value) .. ' is neither a whole number above 0 nor "all"'
+end
+
+---@param value any
+---@return number?
+---@return string?
+local function percentage(value)
+  local percent = tonumber((tostring(value):gsub("%%$", "")))
+  if percent and percent >= 0 and percent <= 100 then
+    return percent
+  end
+  return nil, tostring(value) .. " is not a percentage from 0 to 100"
+end
+
+---@param value any A name, names with commas between, or a list of these.
+---@return string[]?
+---@return string?
+local function process_names(value)
+  local list, names = value, {}
+  if type(value) ~= "table" then
+    list = { value }
+  end
+  for key, item in pairs(list) do
+    if math.type(key) ~= "integer" or type(item) ~= "string" or not item:find("[^,%s]") then
+      return nil, "the name of a process, or a list of them, was expected"
+    end
+    for name in item:gmatch("[^,%s][^,]*") do
+      table.insert(names, name:match("^.*%S"))
+    end
+  end
+  return names
 end
 
 ---@type cudev.OptionReaders
 request.READERS = {
-  count = function(value)
-    return value == "all" and value or options.positive(value),
-      tostring(value) .. ' is neither a whole number above 0 nor "all"'
-  end,
+  count = count,
   min_free = units.size,
-  max_util = function(value)
-    local percent = tonumber((tostring(value):gsub("%%$", "")))
-    return percent and percent >= 0 and percent <= 100 and percent or nil,
-      tostring(value) .. " is not a percentage from 0 to 100"
-  end,
+  max_util = percentage,
   min_cc = units.capability,
   name = typed("string"),
   gpus = gpu_set,
   exclude = gpu_set,
   idle = typed("boolean"),
   idle_for = units.duration,
+  idle_under = units.size,
+  ignore = process_names,
   where = function(value) return require("cudev.pick.where").compile(value) end,
   policy = policy.check_name,
   verify = typed("boolean"),
@@ -115,16 +167,22 @@ function request.from_values(given, kind)
   local wanted = tables.merge({ count = 1, policy = "most-free" }, site, user, given, { kind = kind })
   wanted.site = { exclude = site.exclude, where = site.where }
   wanted.exclude, wanted.where = given.exclude or user.exclude, given.where or user.where
+  wanted.ignore = tables.joined(site.ignore or {}, tables.joined(user.ignore or {}, given.ignore or {}))
   if site.max_held and site.max_held <= wanted.max_held then
     wanted.max_held, wanted.site.max_held = site.max_held, site.max_held
   end
-  for _, key in ipairs(kind == "pick" and LEASE_ONLY or {}) do
-    if given[key] ~= nil then
-      failure.raise("USAGE", "the option %s is for leases only: use cudev.acquire", key)
+  if kind == "pick" then
+    for _, key in ipairs(LEASE_ONLY) do
+      if given[key] ~= nil then
+        failure.raise("USAGE", "the option %s is for leases only: use cudev.acquire", key)
+      end
+      wanted[key] = nil
     end
-    wanted[key] = nil
   end
-  wanted.least = wanted.count == "all" and 1 or wanted.count
+  wanted.least = wanted.count
+  if wanted.count == "all" then
+    wanted.least = 1
+  end
   wanted.policy, wanted.policy_name = policy.load(wanted.policy)
   wanted.needs = readings_for(wanted)
   return wanted

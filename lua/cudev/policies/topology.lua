@@ -1,7 +1,7 @@
----The best-linked set.
+---The best-linked set; of single GPUs, the one that breaks up the least.
 ---@type cudev.Policy
 return {
-  needs = {}, -- links are read for any request of several GPUs
+  needs = { "links", "numa_node" },
   select = function(candidates, request, snapshot)
     local task = {
       sure = {},

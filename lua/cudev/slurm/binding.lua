@@ -3,6 +3,7 @@
 local core = require("cudev.core")
 local failure = require("cudev.util.failure")
 local gpus = require("cudev.machine.gpus")
+local health = require("cudev.machine.health")
 local ranges = require("cudev.util.ranges")
 local replay = require("cudev.machine.replay")
 local snapshot = require("cudev.machine.snapshot")
@@ -10,15 +11,24 @@ local tables = require("cudev.util.tables")
 
 local binding = {}
 
----The innermost launcher first: torchrun or mpirun may run inside an srun task.
-local RANK_VARIABLES = { "LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID" }
+---The innermost launcher first: torchrun may run under mpirun, and the ranks of either inherit the SLURM_LOCALID of
+---the script or task that started them.
+local RANK_VARIABLES = {
+  "LOCAL_RANK", -- torchrun
+  "OMPI_COMM_WORLD_LOCAL_RANK", -- Open MPI
+  "MPI_LOCALRANKID", -- MPICH and Intel MPI
+  "MV2_COMM_WORLD_LOCAL_RANK", -- MVAPICH2
+  "MVP_COMM_WORLD_LOCAL_RANK", -- MVAPICH 3
+  "PALS_LOCAL_RANKID", -- HPE's PALS
+  "SLURM_LOCALID",
+}
 
 ---@return integer
 local function local_rank()
   for _, name in ipairs(RANK_VARIABLES) do
     local value = os.getenv(name)
     if value then
-      local rank = value:find("^%d+$") and math.tointeger(tonumber(value)) or nil
+      local rank = math.tointeger(tonumber(value:match("^%d+$")))
       return failure.check(rank, ('%s is "%s", which is no rank'):format(name, value), "BAD_INPUT")
     end
   end
@@ -30,11 +40,18 @@ end
 ---@param timeout number?
 ---@return string?
 local function cpus_near(gpu, timeout)
-  local known = gpu.cpus or not replay.machine and gpu.pci and require("cudev.machine.cpus").near(gpu.pci)
-  for _, again in ipairs(not known and not replay.machine and snapshot.take({ cpus = true }, timeout).gpus or {}) do
-    known = again.index == gpu.index and again.cpus or known
+  if gpu.cpus or replay.machine then
+    return gpu.cpus
   end
-  return known or nil
+  local from_kernel = gpu.pci and require("cudev.machine.cpus").near(gpu.pci)
+  if from_kernel then
+    return from_kernel
+  end
+  for _, again in ipairs(snapshot.take({ cpus = true }, timeout).gpus) do
+    if again.index == gpu.index then
+      return again.cpus
+    end
+  end
 end
 
 ---@class cudev.Binding
@@ -51,14 +68,24 @@ function binding.plan(timeout)
     survey.parts,
     function(gpu) return survey.inside[gpu] and gpus.is_device(gpu) and gpu.compute_mode ~= "prohibited" end
   )
-  if #granted == 0 then
-    failure.raise("NO_DEVICE", "no GPU to bind to%s", survey.visible and " inside " .. survey.visible.name or "")
+  if #granted == 0 and survey.visible then
+    failure.raise("NO_DEVICE", "no GPU to bind to inside %s", survey.visible.name)
+  elseif #granted == 0 then
+    failure.raise("NO_DEVICE", "no GPU to bind to")
   end
   table.sort(granted, gpus.by_index)
   local gpu = granted[rank % #granted + 1]
+  snapshot.read_health(survey, { gpu }, timeout)
+  if health.out_of_service(gpu) then
+    failure.raise("NO_DEVICE", "rank %d cannot have GPU %s: %s", rank, gpus.label(gpu), health.out_of_service(gpu))
+  end
   local near = tables.set(ranges.parse(cpus_near(gpu, timeout) or "") or {})
   local cpus = tables.filter(failure.check(core.system.allowed_cpus()), function(cpu) return near[cpu] end)
-  return { rank = rank, gpu = gpu, survey = survey, cpus = cpus[1] and cpus or nil }
+  local plan = { rank = rank, gpu = gpu, survey = survey }
+  if cpus[1] then
+    plan.cpus = cpus
+  end
+  return plan
 end
 
 return binding

@@ -17,7 +17,10 @@ local function refuse(format, ...) failure.raise("UNSUPPORTED", "cannot write gr
 ---@return string type Lower-case letters, digits and underscores.
 function gres.type_of(name)
   local safe = name:lower():gsub("[^a-z0-9]+", "_"):gsub("^_", ""):sub(1, 60):gsub("_$", "")
-  return safe:find("^[a-z]") and safe ~= "no_consume" and safe or (("gpu_" .. safe):gsub("_$", ""))
+  if safe:find("^[a-z]") and safe ~= "no_consume" then
+    return safe
+  end
+  return (("gpu_" .. safe):gsub("_$", ""))
 end
 
 ---Slurm numbers cores, not threads, socket after socket, and wants whole sockets.
@@ -27,13 +30,16 @@ end
 local function cores_of(gpu, sockets)
   local near, cores, first = tables.set(ranges.parse(gpu.cpus or "") or {}), {}, 0
   for _, socket in ipairs(sockets or {}) do
-    local is_near = tables.find(ranges.parse(socket.cpus) or {}, function(cpu) return near[cpu] end)
-    for core = first, is_near and first + socket.cores - 1 or -1 do
-      cores[#cores + 1] = core
+    if tables.find(ranges.parse(socket.cpus) or {}, function(cpu) return near[cpu] end) then
+      for core = first, first + socket.cores - 1 do
+        cores[#cores + 1] = core
+      end
     end
     first = first + socket.cores
   end
-  return cores[1] and ranges.format(cores)
+  if cores[1] then
+    return ranges.format(cores)
+  end
 end
 
 ---@param ordered cudev.Gpu[]
@@ -47,12 +53,10 @@ local function check_statable(ordered)
       refuse("GPU %d does not answer (%s)", gpu.index, gpu.error)
     elseif gpu.mig then
       refuse("GPU %d is in MIG mode; use AutoDetect=nvml for such a node", gpu.index)
-    elseif not gpu.minor or minors[gpu.minor] then
-      refuse(
-        "the minor number of GPU %d, which names its device file, is %s",
-        gpu.index,
-        gpu.minor and "repeated" or "unknown"
-      )
+    elseif not gpu.minor then
+      refuse("the minor number of GPU %d, which names its device file, is unknown", gpu.index)
+    elseif minors[gpu.minor] then
+      refuse("the minor number of GPU %d, which names its device file, is repeated", gpu.index)
     elseif not gpu.pci and #ordered > 1 then
       refuse("the PCI location of GPU %d, which sets the order of the lines, is unknown", gpu.index)
     elseif counts[kind] and types[#types] ~= kind then
@@ -62,7 +66,9 @@ local function check_statable(ordered)
         gpu.index
       )
     end
-    types[#types + 1] = not counts[kind] and kind or nil
+    if not counts[kind] then
+      table.insert(types, kind)
+    end
     counts[kind], minors[gpu.minor] = (counts[kind] or 0) + 1, true
   end
   return types, counts
@@ -79,7 +85,22 @@ local function plain(word, what, pattern)
   return word
 end
 
----Slurm numbers GPUs by line, and reads Links by line, so the lines are in PCI order.
+---@param gpu cudev.Gpu
+---@param ordered cudev.Gpu[]
+---@param between fun(a: cudev.Gpu, b: cudev.Gpu): integer, string
+---@return string
+local function links_of(gpu, ordered, between)
+  local lanes = tables.map(ordered, function(other)
+    if other == gpu then
+      return -1
+    end
+    return links.nvlinks(select(2, between(gpu, other)))
+  end)
+  return table.concat(lanes, ",")
+end
+
+---Slurm numbers GPUs by line, and reads Links by line, so the lines are in PCI order. With AutoDetect it drops each
+---GPU for which it finds another Type, Cores or Links, as it does behind an NVSwitch, so that is turned off.
 ---@param snapshot cudev.Snapshot
 ---@param node string?
 ---@param device_folder string
@@ -88,22 +109,26 @@ function gres.lines(snapshot, node, device_folder)
   local ordered, between = gpus.in_pci_order(snapshot), links.between(snapshot)
   gpus.expect_any(snapshot)
   local types, counts = check_statable(ordered)
-  node = node or snapshot.host and snapshot.host:match("^[^.]+")
-  local prefix = node and ("NodeName=%s "):format(plain(node, "node name (set it with --node)", "^[%w_.%-%[%],]+$"))
-    or ""
   local summary = tables.map(types, function(kind) return ("gpu:%s:%d"):format(kind, counts[kind]) end)
-  local lines = { "# In slurm.conf, this node has Gres=" .. table.concat(summary, ",") }
+  local lines, prefix = { "# In slurm.conf, this node has Gres=" .. table.concat(summary, ",") }, ""
+  node = node or (snapshot.host or ""):match("^[^.]+")
+  if node then
+    prefix = ("NodeName=%s "):format(plain(node, "node name (set it with --node)", "^[%w_.%-%[%],]+$"))
+    table.insert(lines, prefix .. "AutoDetect=off")
+  else
+    table.insert(lines, "# If this file sets AutoDetect, make these lines again with --node, which turns it off.")
+  end
   for _, gpu in ipairs(ordered) do
     local file = plain(("%s/nvidia%d"):format(device_folder, gpu.minor), "device file", "^/[%w_./%-]+$")
-    local fields, cores =
-      { ("%sName=gpu Type=%s File=%s"):format(prefix, gres.type_of(gpu.name), file) }, cores_of(gpu, snapshot.sockets)
-    local lanes = tables.map(
-      ordered,
-      function(other) return other == gpu and -1 or links.nvlinks(select(2, between(gpu, other))) end
-    )
-    fields[#fields + 1] = cores and "Cores=" .. cores
-    fields[#fields + 1] = snapshot.links and "Links=" .. table.concat(lanes, ",")
-    lines[#lines + 1] = table.concat(fields, " ") .. " Flags=nvidia_gpu_env"
+    local fields = { ("%sName=gpu Type=%s File=%s"):format(prefix, gres.type_of(gpu.name), file) }
+    local cores = cores_of(gpu, snapshot.sockets)
+    if cores then
+      table.insert(fields, "Cores=" .. cores)
+    end
+    if snapshot.links then
+      table.insert(fields, "Links=" .. links_of(gpu, ordered, between))
+    end
+    table.insert(lines, table.concat(fields, " ") .. " Flags=nvidia_gpu_env")
   end
   return lines
 end

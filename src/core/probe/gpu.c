@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/arch.h"
 #include "base/attributes.h"
@@ -17,14 +18,30 @@ bool cudev_probe_answered(probed_gpu *gpu, nvmlReturn_t result)
     return result == NVML_SUCCESS;
 }
 
-static void report_memory(probed_gpu *gpu, cudev_report *report)
+/* False if there is no figure. */
+static bool report_memory(probed_gpu *gpu, cudev_report *report)
 {
     nvmlMemory_t memory;
     if (!cudev_probe_answered(gpu, cudev_nvml_memory(gpu->handle, &memory)) || memory.total == 0)
-        return;
+        return false;
     report_reading(report, "memory_total", memory.total);
     report_reading(report, "memory_free", memory.free);
     report_reading(report, "memory_used", memory.used);
+    return true;
+}
+
+/* True if an operating system manages its memory, and not the driver. /dev/dxg is how WSL2 reaches a GPU. */
+static bool report_memory_kind(probed_gpu *gpu, cudev_report *report)
+{
+    unsigned model, pending, node;
+    if (access("/dev/dxg", F_OK) == 0 ||
+        (ASK(nvmlDeviceGetDriverModel, &model, &pending) && model == NVML_DRIVER_WDDM))
+        cudev_report_text(report, "memory_kind", "windows");
+    else if (ASK(nvmlDeviceGetNumaNodeId, &node) && node != UINT_MAX)
+        cudev_report_text(report, "memory_kind", "numa");
+    else
+        return false;
+    return true;
 }
 
 bool cudev_probe_location(const nvmlPciInfo_t *info, char text[CUDEV_PCI_TEXT])
@@ -84,28 +101,6 @@ static void report_temperature(probed_gpu *gpu, cudev_report *report)
     }
 }
 
-static void report_health(probed_gpu *gpu, cudev_report *report)
-{
-    enum {
-        SLOWDOWNS = nvmlClocksThrottleReasonHwSlowdown | nvmlClocksThrottleReasonHwThermalSlowdown |
-                    nvmlClocksThrottleReasonHwPowerBrakeSlowdown
-    };
-    unsigned long long errors, reasons;
-    unsigned corrected, uncorrected, pending, failed;
-    if (ASK(nvmlDeviceGetTotalEccErrors, NVML_MEMORY_ERROR_TYPE_UNCORRECTED, NVML_VOLATILE_ECC, &errors))
-        report_reading(report, "ecc_errors", errors);
-    if (ASK(nvmlDeviceGetRemappedRows, &corrected, &uncorrected, &pending, &failed)) {
-        cudev_report_flag(report, "remap_pending", pending);
-        cudev_report_flag(report, "remap_failed", failed);
-    } else if (ASK(nvmlDeviceGetRetiredPagesPendingStatus, &pending)) {
-        cudev_report_flag(report, "remap_pending", pending);
-    }
-    if ((ASK(nvmlDeviceGetCurrentClocksEventReasons, &reasons) ||
-         ASK(nvmlDeviceGetCurrentClocksThrottleReasons, &reasons)) &&
-        reasons != ULLONG_MAX)
-        cudev_report_flag(report, "hardware_slowdown", reasons & SLOWDOWNS);
-}
-
 static void report_bits(cudev_report *report, const char *key, const unsigned long *mask, int words)
 {
     cudev_report_open(report, key);
@@ -115,20 +110,21 @@ static void report_bits(cudev_report *report, const char *key, const unsigned lo
     cudev_report_close(report);
 }
 
-/* As lists of numbers, from which lua/cudev/snapshot.lua makes `cpus` and `numa_node`. */
-static void report_affinity(probed_gpu *gpu, cudev_report *report)
+/* As lists of numbers, from which lua/cudev/machine/snapshot.lua makes `cpus` and `numa_node`. */
+static void report_affinity(probed_gpu *gpu, cudev_readings wanted, cudev_report *report)
 {
     enum { CPU_WORDS = 8192 / LONG_BIT, NODE_WORDS = 1024 / LONG_BIT }; /* the most that Linux is built for */
     unsigned long cpus[CPU_WORDS] = {0}, nodes[NODE_WORDS] = {0};
-    if (ASK(nvmlDeviceGetCpuAffinity, CPU_WORDS, cpus))
+    if (wanted.cpus && ASK(nvmlDeviceGetCpuAffinity, CPU_WORDS, cpus))
         report_bits(report, "near_cpus", cpus, CPU_WORDS);
-    if (ASK(nvmlDeviceGetMemoryAffinity, NODE_WORDS, nodes, NVML_AFFINITY_SCOPE_NODE))
+    if (wanted.nodes && ASK(nvmlDeviceGetMemoryAffinity, NODE_WORDS, nodes, NVML_AFFINITY_SCOPE_NODE))
         report_bits(report, "near_nodes", nodes, NODE_WORDS);
 }
 
 static void report_slice(probed_gpu *gpu, cudev_readings wanted, cudev_report *report)
 {
     char text[96];
+    unsigned id;
     nvmlDeviceAttributes_t attributes;
     cudev_report_open(report, NULL);
     if (ASK(nvmlDeviceGetUUID, text, sizeof text))
@@ -137,6 +133,10 @@ static void report_slice(probed_gpu *gpu, cudev_readings wanted, cudev_report *r
         const char *profile = strstr(text, "MIG "); /* "NVIDIA A100-SXM4-80GB MIG 3g.40gb" */
         cudev_report_text(report, "name", profile ? profile + 4 : text);
     }
+    if (ASK(nvmlDeviceGetGpuInstanceId, &id) && id != UINT_MAX)
+        cudev_report_integer(report, "gpu_instance", id);
+    if (ASK(nvmlDeviceGetComputeInstanceId, &id) && id != UINT_MAX)
+        cudev_report_integer(report, "compute_instance", id);
     if (ASK(nvmlDeviceGetAttributes_v2, &attributes))
         cudev_report_integer(report, "multiprocessors", attributes.multiprocessorCount);
     report_memory(gpu, report);
@@ -169,7 +169,10 @@ static void report_readings(probed_gpu *gpu, cudev_readings wanted, cudev_report
     report_location(gpu, report);
     report_chip(gpu, wanted.multiprocessors, report);
     wanted.processes |= report_compute_mode(gpu, report); /* every pick must know if such a GPU is taken */
-    report_memory(gpu, report);
+    bool has_memory = report_memory(gpu, report);
+    /* Where memory in use proves nothing, only its load can show a job that is not listed. */
+    if (wanted.processes && (!has_memory || report_memory_kind(gpu, report)))
+        wanted.utilization = true;
     if (wanted.minor && ASK(nvmlDeviceGetMinorNumber, &value) && value != UINT_MAX)
         cudev_report_integer(report, "minor", value);
     if (wanted.utilization && ASK(nvmlDeviceGetUtilizationRates, &utilization) && utilization.gpu <= 100)
@@ -181,23 +184,35 @@ static void report_readings(probed_gpu *gpu, cudev_readings wanted, cudev_report
     if (wanted.display && ASK(nvmlDeviceGetDisplayActive, &value))
         cudev_report_flag(report, "display", value);
     if (wanted.health)
-        report_health(gpu, report);
-    if (wanted.affinity)
-        report_affinity(gpu, report);
+        cudev_probe_gpu_health(gpu, report);
+    report_affinity(gpu, wanted, report);
     if (wanted.processes)
         cudev_probe_processes(gpu, report);
     report_slices(gpu, wanted, report);
 }
 
-void cudev_probe_gpu(probed_gpu *gpu, unsigned index, cudev_readings wanted, cudev_report *report)
+/* A UUID starts with the kind of its device, as in "GPU-" or "DLA-"; Jetson's GPU has no such prefix. */
+static bool has_prefix(const char *uuid)
 {
-    char text[96];
+    return strcspn(uuid, "-") == strlen("GPU");
+}
+
+bool cudev_probe_gpu(probed_gpu *gpu, unsigned index, cudev_readings wanted, cudev_report *report)
+{
+    char text[96], uuid[sizeof "GPU-" + sizeof text] = "";
+    bool has_handle = !gpu->ailment;
+    if (has_handle)
+        gpu->ailment = NVML(nvmlDeviceGetUUID, gpu->handle, text, sizeof text);
+    if (!gpu->ailment) {
+        snprintf(uuid, sizeof uuid, "%s%s", has_prefix(text) ? "" : "GPU-", text);
+        if (strncmp(uuid, "GPU-", strlen("GPU-")) != 0)
+            return false;
+    }
     cudev_report_open(report, NULL);
     cudev_report_integer(report, "index", index);
-    if (!gpu->ailment) {
-        gpu->ailment = NVML(nvmlDeviceGetUUID, gpu->handle, text, sizeof text);
-        if (!gpu->ailment)
-            cudev_report_text(report, "uuid", text);
+    if (*uuid)
+        cudev_report_text(report, "uuid", uuid);
+    if (has_handle) {
         if (ASK(nvmlDeviceGetName, text, sizeof text))
             cudev_report_text(report, "name", text);
         report_readings(gpu, wanted, report);
@@ -205,4 +220,5 @@ void cudev_probe_gpu(probed_gpu *gpu, unsigned index, cudev_readings wanted, cud
     if (gpu->ailment)
         cudev_report_text(report, "error", cudev_nvml_text(gpu->ailment));
     cudev_report_close(report);
+    return true;
 }

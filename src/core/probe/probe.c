@@ -6,6 +6,7 @@ enum { MOST_GPUS = 1024 };
 
 typedef struct {
     cudev_readings wanted;
+    unsigned index; /* of the GPU whose health is asked for */
     cudev_report report;
     cudev_status status;
     cudev_error error;
@@ -41,8 +42,10 @@ static cudev_status read_machine(cudev_readings wanted, cudev_report *report, cu
         probed_gpu *gpu = &gpus[ours];
         gpu->ailment = NVML(nvmlDeviceGetHandleByIndex_v2, index, &gpu->handle);
         /* A GPU that a cgroup or its file's permissions keep from us is not ours, and CUDA skips it too. */
-        if (gpu->ailment != NVML_ERROR_NO_PERMISSION && gpu->ailment != NVML_ERROR_OPERATING_SYSTEM)
-            cudev_probe_gpu(&gpus[ours++], index, wanted, report);
+        if (gpu->ailment == NVML_ERROR_NO_PERMISSION || gpu->ailment == NVML_ERROR_OPERATING_SYSTEM)
+            continue;
+        if (cudev_probe_gpu(gpu, index, wanted, report))
+            ours++;
     }
     cudev_report_close(report);
     if (wanted.links)
@@ -51,7 +54,25 @@ static cudev_status read_machine(cudev_readings wanted, cudev_report *report, cu
     return report->out_of_memory ? cudev_error_no_host_memory(err) : CUDEV_OK;
 }
 
-static void run(void *data)
+static cudev_status read_health(unsigned index, cudev_report *report, cudev_error *err)
+{
+    probed_gpu gpu = {0};
+    CUDEV_TRY(cudev_nvml_start(err));
+    gpu.ailment = NVML(nvmlDeviceGetHandleByIndex_v2, index, &gpu.handle);
+    if (!gpu.ailment)
+        cudev_probe_gpu_health(&gpu, report);
+    if (gpu.ailment)
+        cudev_report_text(report, "error", cudev_nvml_text(gpu.ailment));
+    return report->out_of_memory ? cudev_error_no_host_memory(err) : CUDEV_OK;
+}
+
+static void run_health(void *data)
+{
+    probe *job = data;
+    job->status = read_health(job->index, &job->report, &job->error);
+}
+
+static void run_machine(void *data)
 {
     probe *job = data;
     job->status = read_machine(job->wanted, &job->report, &job->error);
@@ -63,12 +84,13 @@ static void discard(void *data)
     free(data);
 }
 
-cudev_status cudev_probe(cudev_readings wanted, double timeout, cudev_report *out, cudev_error *err)
+static cudev_status ask(void (*run)(void *), probe question, double timeout, cudev_report *out,
+                        cudev_error *err)
 {
     probe *job = calloc(1, sizeof *job);
     if (!job)
         return cudev_error_no_host_memory(err);
-    job->wanted = wanted;
+    *job = question;
     cudev_status status = cudev_deadline_run((cudev_job){run, discard, job}, timeout, err);
     if (status == CUDEV_TIMEOUT)
         return status;
@@ -82,4 +104,14 @@ cudev_status cudev_probe(cudev_readings wanted, double timeout, cudev_report *ou
     }
     discard(job);
     return status;
+}
+
+cudev_status cudev_probe(cudev_readings wanted, double timeout, cudev_report *out, cudev_error *err)
+{
+    return ask(run_machine, (probe){.wanted = wanted}, timeout, out, err);
+}
+
+cudev_status cudev_probe_health(unsigned index, double timeout, cudev_report *out, cudev_error *err)
+{
+    return ask(run_health, (probe){.index = index}, timeout, out, err);
 }

@@ -10,7 +10,7 @@
 /* clang-format off */
 #define CUDEV_READINGS(X) \
     X(versions) X(minor) X(multiprocessors) X(utilization) X(temperature) X(power) X(display) X(health) \
-    X(affinity) X(processes) X(links)
+    X(cpus) X(nodes) X(processes) X(links)
 /* clang-format on */
 
 #define CUDEV_READING_FLAG(name) bool name;
@@ -20,5 +20,8 @@ typedef struct {
 
 /* CUDEV_UNSUPPORTED: there is no working NVML. CUDEV_TIMEOUT: one of its calls has not returned. */
 cudev_status cudev_probe(cudev_readings wanted, double timeout, cudev_report *out, cudev_error *err);
+
+/* One GPU's health readings, and its error if it has one. */
+cudev_status cudev_probe_health(unsigned index, double timeout, cudev_report *out, cudev_error *err);
 
 #endif

@@ -14,12 +14,20 @@ typedef struct {
     unsigned count;
 } process_list;
 
-/* From 535.43 to 535.98 the _v3 calls fill 32-byte entries under the same names, or are missing. */
+static bool is_early_535(const char *version)
+{
+    return !strncmp(version, "535.", 4) && strtol(version + 4, NULL, 10) < 104;
+}
+
+/* From 535.43 to 535.98 the _v3 calls fill 32-byte entries under the same names, or are missing. The
+ * library's own version counts, which follows CUDA's major number, as in 12.535.54.03: under WSL2 the
+ * driver's version is that of Windows's. */
 static bool v3_is_unsafe(void)
 {
     char version[80];
-    return NVML(nvmlSystemGetDriverVersion, version, sizeof version) == NVML_SUCCESS &&
-           !strncmp(version, "535.", 4) && strtol(version + 4, NULL, 10) < 104;
+    if (NVML(nvmlSystemGetNVMLVersion, version, sizeof version) == NVML_SUCCESS && strchr(version, '.'))
+        return is_early_535(version) || is_early_535(strchr(version, '.') + 1);
+    return NVML(nvmlSystemGetDriverVersion, version, sizeof version) == NVML_SUCCESS && is_early_535(version);
 }
 
 /* The list can grow between asking for its length and asking for it. */
@@ -54,7 +62,8 @@ static FILE *open_proc(unsigned pid, const char *file)
     return fopen(path, "re");
 }
 
-/* In a container the driver may give the host's process ids, which can belong to something else in here. */
+/* In a container the driver may give the host's process ids, which can belong to something else in here.
+ * WSL2 has a namespace of its own too. */
 static bool is_same_process(unsigned pid)
 {
     if (cudev_pid_namespace() == CUDEV_HOST_PID_NAMESPACE)
@@ -63,7 +72,7 @@ static bool is_same_process(unsigned pid)
     char line[512];
     bool uses_gpu = false;
     while (maps && !uses_gpu && fgets(line, sizeof line, maps))
-        uses_gpu = strstr(line, "/dev/nvidia") != NULL;
+        uses_gpu = strstr(line, "/dev/nvidia") || strstr(line, "/dev/dxg") || strstr(line, "/usr/lib/wsl/");
     if (maps)
         fclose(maps);
     return uses_gpu;
@@ -111,6 +120,8 @@ void cudev_probe_processes(probed_gpu *gpu, cudev_report *report)
                 cudev_report_open(report, NULL);
                 cudev_report_integer(report, "pid", process->pid);
                 cudev_report_text(report, "type", kind == GRAPHICS ? "graphics" : "compute");
+                if (kind != GRAPHICS && is_listed(&lists[GRAPHICS], 1, process->pid))
+                    cudev_report_flag(report, "graphics", true);
                 report_reading(report, "memory", process->usedGpuMemory);
                 report_identity(process->pid, report);
                 cudev_report_close(report);

@@ -25,6 +25,9 @@ return parts.machine({
   }),
   link = function(a, b)
     local lanes = MESH[a + 1]:sub(b + 1, b + 1)
-    return lanes == "0" and "SYS" or "NV" .. lanes
+    if lanes == "0" then
+      return "SYS"
+    end
+    return "NV" .. lanes
   end,
 })

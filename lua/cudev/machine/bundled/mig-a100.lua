@@ -1,7 +1,5 @@
 local parts = require("cudev.machine.bundled.parts")
 
-local PROFILES = { ["3g.40gb"] = { 42, 40448 }, ["2g.20gb"] = { 28, 19968 }, ["1g.10gb"] = { 14, 9728 } }
-
 local machine = parts.machine({
   number = 5,
   host = "mig-a100",
@@ -16,10 +14,21 @@ local machine = parts.machine({
 
 local split = machine.gpus[1]
 split.mig = {}
-for position, name in ipairs({ "3g.40gb", "2g.20gb", "1g.10gb", "1g.10gb" }) do
-  local slice = { uuid = parts.uuid("MIG", 5, 16 + position), name = name, multiprocessors = PROFILES[name][1] }
-  slice.memory_total = PROFILES[name][2] * parts.MiB
-  split.mig[position] = parts.loaded(slice, position == 2 and split.processes or nil, 38 * parts.MiB)
+for position, profile in ipairs({
+  { name = "3g.40gb", instance = 2, multiprocessors = 42, mebibytes = 40448 },
+  { name = "2g.20gb", instance = 3, multiprocessors = 28, mebibytes = 19968, load = split.processes },
+  { name = "1g.10gb", instance = 9, multiprocessors = 14, mebibytes = 9728 },
+  { name = "1g.10gb", instance = 10, multiprocessors = 14, mebibytes = 9728 },
+}) do
+  local slice = {
+    uuid = parts.uuid("MIG", 5, 16 + position),
+    name = profile.name,
+    gpu_instance = profile.instance,
+    compute_instance = 0,
+    multiprocessors = profile.multiprocessors,
+    memory_total = profile.mebibytes * parts.MiB,
+  }
+  split.mig[position] = parts.loaded(slice, profile.load, 38 * parts.MiB)
 end
 split.utilization = nil -- the driver has none with MIG on
 

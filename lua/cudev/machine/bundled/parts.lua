@@ -20,6 +20,7 @@ end
 
 ---@class cudev.MadeUpLoad
 ---@field utilization integer?
+---@field unlisted integer? Bytes in use beyond those of its processes.
 ---@field [integer] cudev.Process
 
 ---Gives a GPU or slice with a `memory_total` its processes and the readings that follow from them.
@@ -28,7 +29,8 @@ end
 ---@param reserved integer The driver's part of the memory.
 ---@return table gpu
 function parts.loaded(gpu, load, reserved)
-  gpu.processes, gpu.memory_used = { table.unpack(load or {}) }, 0
+  load = load or {}
+  gpu.processes, gpu.memory_used = { table.unpack(load) }, load.unlisted or 0
   for _, process in ipairs(gpu.processes) do
     gpu.memory_used = gpu.memory_used + process.memory
   end
@@ -58,13 +60,13 @@ function parts.machine(plan)
     links = {},
   }
   for position, slot in ipairs(plan.gpus) do
-    local index, busy = position - 1, slot.load and slot.load.utilization or 0
+    local index, busy = position - 1, (slot.load or {}).utilization or 0
     local gpu = tables.merge(slot.model, {
       index = index,
       minor = index,
       uuid = parts.uuid("GPU", plan.number, index),
       pci = ("0000:%02x:00.0"):format(slot.bus),
-      compute_mode = "default",
+      compute_mode = slot.model.compute_mode or "default",
       utilization = busy,
       temperature = 30 + index % 4 + busy * 2 // 5,
       power = slot.model.watts * (15 + busy * 4 // 5) // 100,
@@ -73,8 +75,9 @@ function parts.machine(plan)
     })
     machine.gpus[position], machine.links[position] = parts.loaded(gpu, slot.load, slot.model.reserved), {}
     for other = 0, #plan.gpus - 1 do
-      machine.links[position][other + 1] = other == index and "X" or plan.link(index, other)
+      machine.links[position][other + 1] = plan.link(index, other)
     end
+    machine.links[position][position] = "X"
   end
   return machine
 end
@@ -86,8 +89,8 @@ end
 function parts.alike(model, buses, loads)
   local slots = {}
   for position, bus in ipairs(buses) do
-    slots[position] =
-      { model = model, bus = bus, socket = position <= #buses / 2 and 1 or 2, load = loads[position - 1] }
+    local socket = 1 + (position - 1) * 2 // #buses
+    slots[position] = { model = model, bus = bus, socket = socket, load = loads[position - 1] }
   end
   return slots
 end

@@ -20,5 +20,12 @@ return parts.machine({
     [0] = { utilization = 76, parts.job(20150, "u1", 30100) },
     [5] = { utilization = 44, parts.job(20890, "u2", 9800), parts.job(20891, "u2", 9800) },
   }),
-  link = function(a, b) return a // 2 == b // 2 and "PIX" or a // 4 == b // 4 and "NODE" or "SYS" end,
+  link = function(a, b)
+    if a // 2 == b // 2 then
+      return "PIX"
+    elseif a // 4 == b // 4 then
+      return "NODE"
+    end
+    return "SYS"
+  end,
 })

@@ -14,6 +14,15 @@ local MODES = {
   Exclusive_Thread = "exclusive_process",
   Prohibited = "prohibited",
 }
+local RECOVERIES = {
+  None = "none",
+  Reset = "reset",
+  ["GPU Reset"] = "reset",
+  Reboot = "reboot",
+  ["Node Reboot"] = "reboot",
+  ["Drain P2P"] = "drain",
+  ["Drain and Reset"] = "drain_and_reset",
+}
 local FLAGS = { Yes = true, No = false, Active = true, ["Not Active"] = false, Enabled = true, Disabled = false }
 
 ---@param element cudev.Element?
@@ -38,7 +47,22 @@ end
 ---@return string?
 local function words(element, path)
   local found = find(element, path)
-  return found and not UNKNOWN[found.text] and not AILMENTS[found.text] and found.text or nil
+  if not found or UNKNOWN[found.text] or AILMENTS[found.text] then
+    return nil
+  end
+  return found.text
+end
+
+---@param element cudev.Element
+---@param ... string Paths, of which the first with a yes or a no counts.
+---@return boolean?
+local function flag(element, ...)
+  for _, path in ipairs({ ... }) do
+    local value = FLAGS[words(element, path)]
+    if value ~= nil then
+      return value
+    end
+  end
 end
 
 ---@param paste cudev.Paste
@@ -52,13 +76,11 @@ local function figure(paste, element, unit, ...)
     if found and found.text:find("^%-?%d") then
       local digits, rest = found.text:match("^(%-?[%d.]+) *(.*)$")
       if rest ~= unit or not tonumber(digits) then
-        paste.refuse(
-          found.line,
-          '<%s> is "%s", not a number%s',
-          found.name,
-          found.text:sub(1, 40),
-          unit ~= "" and " of " .. unit or ""
-        )
+        local expected = "a number"
+        if unit ~= "" then
+          expected = "a number of " .. unit
+        end
+        paste.refuse(found.line, '<%s> is "%s", not %s', found.name, found.text:sub(1, 40), expected)
       end
       return tonumber(digits)
     end
@@ -71,7 +93,9 @@ end
 ---@return number?
 local function bytes(paste, element, path)
   local mebibytes = figure(paste, element, "MiB", path)
-  return mebibytes and mebibytes * 2.0 ^ 20
+  if mebibytes then
+    return mebibytes * 2.0 ^ 20
+  end
 end
 
 ---@param paste cudev.Paste
@@ -89,25 +113,39 @@ local function instance_of(element)
 end
 
 ---@param paste cudev.Paste
+---@param info cudev.Element
+---@return cudev.Process
+local function read_process(paste, info)
+  local process = {
+    pid = figure(paste, info, "", "pid"),
+    type = "compute",
+    name = words(info, "process_name"),
+    memory = bytes(paste, info, "used_memory"),
+  }
+  local kinds = words(info, "type") or "C"
+  if kinds == "G" then
+    process.type = "graphics"
+  elseif kinds:find("%+G$") then
+    process.graphics = true
+  end
+  return process
+end
+
+---@param paste cudev.Paste
 ---@param gpu cudev.Element
 ---@return table[]? processes
----@return table<string, table[]> by_instance
+---@return table<string, table[]>? by_instance
 local function processes_of(paste, gpu)
   local list, by_instance = find(gpu, "processes"), {}
-  if not list or list.text ~= "" and list.text ~= "None" then
-    return nil, by_instance
+  if not list or (list.text ~= "" and list.text ~= "None") then
+    return nil, nil
   end
-  return tables.map(children(list, "process_info"), function(info)
-    local process = {
-      pid = figure(paste, info, "", "pid"),
-      type = words(info, "type") == "G" and "graphics" or "compute",
-      name = words(info, "process_name"),
-      memory = bytes(paste, info, "used_memory"),
-    }
-    table.insert(tables.group(by_instance, instance_of(info)), process)
-    return process
-  end),
-    by_instance
+  local processes = {}
+  for position, info in ipairs(children(list, "process_info")) do
+    processes[position] = read_process(paste, info)
+    table.insert(tables.group(by_instance, instance_of(info)), processes[position])
+  end
+  return processes, by_instance
 end
 
 ---@param paste cudev.Paste
@@ -116,10 +154,16 @@ end
 local function uncorrected_errors(paste, gpu)
   local counters = find(gpu, "ecc_errors/volatile")
   local total = figure(paste, counters, "", "double_bit/total")
-  for _, counter in ipairs(not total and counters or {}) do
-    local count = counter.name:find("uncorrectable")
-      and figure(paste, { counter, name = "", line = counter.line, text = "" }, "", counter.name)
-    total = count and (total or 0) + count or total
+  if total or not counters then
+    return total
+  end
+  for _, counter in ipairs(counters) do
+    if counter.name:find("uncorrectable") then
+      local count = figure(paste, { counter, name = "", line = counter.line, text = "" }, "", counter.name)
+      if count then
+        total = (total or 0) + count
+      end
+    end
   end
   return total
 end
@@ -136,11 +180,58 @@ local function is_slowed(gpu)
   return slowed
 end
 
+---Older drivers have two flags in place of the action.
+---@param gpu cudev.Element
+---@return string?
+local function recovery_of(gpu)
+  local action = words(gpu, "gpu_recovery_action")
+  if action then
+    return RECOVERIES[action] or "other"
+  elseif flag(gpu, "gpu_reset_status/drain_and_reset_recommended") then
+    return "drain_and_reset"
+  end
+  local needs_reset = flag(gpu, "gpu_reset_status/reset_required")
+  if needs_reset then
+    return "reset"
+  elseif needs_reset == false then
+    return "none"
+  end
+end
+
+---As in src/core/probe/health.c.
+---@param gpu cudev.Element
+---@return boolean?
+local function is_fabric_unhealthy(gpu)
+  local status, summary = find(gpu, "fabric/status"), words(gpu, "fabric/health/summary")
+  if summary == "Unhealthy" or words(gpu, "fabric/health/route_unhealthy") == "True" then
+    return true
+  elseif words(gpu, "fabric/state") ~= "Completed" then
+    return nil
+  elseif status and (status.text == "Unknown Error" or not UNKNOWN[status.text]) then
+    return not status.text:upper():find("SUCCESS")
+  elseif summary then
+    return false
+  end
+end
+
+---@param gpu cudev.Element
+---@return string?
+local function memory_kind_of(gpu)
+  if words(gpu, "driver_model/current_dm") == "WDDM" then
+    return "windows"
+  elseif flag(gpu, "c2c_mode") and words(gpu, "addressing_mode") == "ATS" then
+    return "numa"
+  end
+end
+
 ---@param element cudev.Element
 ---@return string?
 local function ailment_of(element)
   for _, child in ipairs(element) do
-    local ailment = AILMENTS[child.text] and child.text or ailment_of(child)
+    if AILMENTS[child.text] then
+      return child.text
+    end
+    local ailment = ailment_of(child)
     if ailment then
       return ailment
     end
@@ -149,48 +240,86 @@ end
 
 ---@param paste cudev.Paste
 ---@param gpu cudev.Element
+---@param by_instance table<string, table[]>? nil if its processes are unknown.
+---@return table[]? slices nil with MIG off.
+local function slices_of(paste, gpu, by_instance)
+  local slices = tables.map(children(find(gpu, "mig_devices"), "mig_device"), function(element)
+    local slice = tables.merge(memory_of(paste, element), {
+      gpu_instance = figure(paste, element, "", "gpu_instance_id"),
+      compute_instance = figure(paste, element, "", "compute_instance_id"),
+      multiprocessors = figure(paste, element, "", "device_attributes/shared/multiprocessor_count"),
+    })
+    if by_instance then
+      -- Slices that share a name, or have none, must not each get a copy of a long list.
+      slice.processes, by_instance[instance_of(element)] = by_instance[instance_of(element)] or {}, nil
+    end
+    return slice
+  end)
+  if slices[1] or flag(gpu, "mig_mode/current_mig") then
+    return slices
+  end
+end
+
+---@param paste cudev.Paste
+---@param gpu cudev.Element
+---@return string?
+local function location_of(paste, gpu)
+  local location = words(gpu, "pci/pci_bus_id") or gpu.id
+  if not location or UNKNOWN[location] then -- an integrated GPU may be on no bus
+    return nil
+  elseif not core.parse_pci(location) then
+    paste.refuse(gpu.line, "%s", select(2, core.parse_pci(location)))
+  end
+  return location
+end
+
+---@param paste cudev.Paste
+---@param gpu cudev.Element
 ---@param index integer
 ---@return table
 local function read_gpu(paste, gpu, index)
-  local location, mode = words(gpu, "pci/pci_bus_id") or gpu.id, words(gpu, "compute_mode")
-  if location and not core.parse_pci(location) then
-    paste.refuse(gpu.line, "%s", select(2, core.parse_pci(location)))
-  elseif not words(gpu, "uuid") then
-    paste.warn("GPU %d has no UUID, so it gets a made-up one", index)
-  end
   local processes, by_instance = processes_of(paste, gpu)
-  local slices = tables.map(children(find(gpu, "mig_devices"), "mig_device"), function(slice)
-    -- Slices that share a name, or have none, must not each get a copy of a long list.
-    local own = by_instance[instance_of(slice)] or {}
-    by_instance[instance_of(slice)] = nil
-    return tables.merge(memory_of(paste, slice), {
-      multiprocessors = figure(paste, slice, "", "device_attributes/shared/multiprocessor_count"),
-      processes = processes and own,
-    })
-  end)
   local power = find(gpu, "gpu_power_readings") or find(gpu, "power_readings")
   return tables.merge(memory_of(paste, gpu), {
     index = index,
     uuid = words(gpu, "uuid"),
-    name = words(gpu, "product_name") or "unknown GPU",
+    name = words(gpu, "product_name"),
     error = ailment_of(gpu),
-    pci = location,
+    pci = location_of(paste, gpu),
     minor = figure(paste, gpu, "", "minor_number"),
-    compute_mode = MODES[mode],
+    compute_mode = MODES[words(gpu, "compute_mode")],
+    memory_kind = memory_kind_of(gpu),
     utilization = figure(paste, gpu, "%", "utilization/gpu_util"),
     temperature = figure(paste, gpu, "C", "temperature/gpu_temp"),
     power = figure(paste, power, "W", "power_draw", "average_power_draw", "instant_power_draw"),
-    display = FLAGS[words(gpu, "display_active")],
+    display = flag(gpu, "display_active"),
     ecc_errors = uncorrected_errors(paste, gpu),
-    remap_pending = FLAGS[words(gpu, "remapped_rows/remapped_row_pending") or words(
+    remap_pending = flag(
       gpu,
-      "retired_pages/pending_retirement"
-    ) or words(gpu, "retired_pages/pending_blacklist")],
-    remap_failed = FLAGS[words(gpu, "remapped_rows/remapped_row_failure")],
+      "remapped_rows/remapped_row_pending",
+      "retired_pages/pending_retirement",
+      "retired_pages/pending_blacklist"
+    ),
+    remap_failed = flag(gpu, "remapped_rows/remapped_row_failure"),
     hardware_slowdown = is_slowed(gpu),
+    fabric_unhealthy = is_fabric_unhealthy(gpu),
+    recovery_action = recovery_of(gpu),
     processes = processes,
-    mig = (slices[1] or words(gpu, "mig_mode/current_mig") == "Enabled") and slices or nil,
+    mig = slices_of(paste, gpu, by_instance),
   })
+end
+
+---Driver 610 renamed the tags of both versions, and may leave a remark in the old ones.
+---@param root cudev.Element
+---@param ... string
+---@return string?
+local function version_in(root, ...)
+  for _, path in ipairs({ ... }) do
+    local version = (words(root, path) or ""):match("^%d[%w.]*")
+    if version then
+      return version
+    end
+  end
 end
 
 ---@param paste cudev.Paste
@@ -200,17 +329,17 @@ return function(paste)
   if not root then
     return nil
   end
-  local elements, gpus = children(root, "gpu"), {}
-  if #elements == 0 or #elements > schema.MOST_GPUS then
-    paste.refuse(root.line, "the dump has %d GPUs; it must have 1 to %d", #elements, schema.MOST_GPUS)
+  local elements = children(root, "gpu")
+  if #elements == 0 then
+    paste.refuse(root.line, "the dump has 0 GPUs; it must have 1 to %d", schema.MOST_GPUS)
   end
+  local machine = { driver_version = version_in(root, "kmd_version", "driver_version"), gpus = {} }
   for position, gpu in ipairs(elements) do
-    gpus[position] = read_gpu(paste, gpu, position - 1)
+    machine.gpus[position] = read_gpu(paste, gpu, position - 1)
   end
-  local major, minor = (words(root, "cuda_version") or ""):match("^(%d%d?)%.(%d)$")
-  return {
-    driver_version = words(root, "driver_version"),
-    cuda_driver_version = major and 1000 * major + 10 * minor,
-    gpus = gpus,
-  }
+  local major, minor = (version_in(root, "cuda_umd_version", "cuda_version") or ""):match("^(%d%d?)%.(%d)$")
+  if major then
+    machine.cuda_driver_version = 1000 * major + 10 * minor
+  end
+  return machine
 end

@@ -60,6 +60,16 @@ local function locate(paste)
   return first, last --[[@as integer]]
 end
 
+---@param paste cudev.Paste
+---@return string text Without its dump.
+function xml.outside(paste)
+  local first, last = locate(paste)
+  if not first then
+    return paste.text
+  end
+  return paste.text:sub(1, first - 1) .. paste.text:sub(last + 1)
+end
+
 ---nvidia-smi writes a process's name as it is, so all of it is text, whatever it looks like.
 ---@param source string
 ---@param at integer Just after NAME_OPEN.

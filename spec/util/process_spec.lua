@@ -1,0 +1,30 @@
+local helper = require("spec.support.helper")
+local process = require("cudev.util.process")
+
+describe("a child process", function()
+  it("gets its words and variables as they are, and gives its status and all of its output", function()
+    local script = 'printf "%s|%s|%s|" "$0" "$ADDED" "${HOME-none}"; head -c 200000 /dev/zero >&2; exit 7'
+    local child <close> = process.start({ "sh", "-c", script, "$(a) b" }, { ADDED = "x=y", HOME = false })
+    assert.is_true(child:wait(helper.now() + 30))
+    assert.same({ 7, "$(a) b|x=y|none|" .. ("\0"):rep(200000) }, { child.status, child:output() })
+  end)
+
+  it("is waited for only until the deadline, and is killed when it is closed", function()
+    local child <close> = process.start({ "sleep", "60" })
+    assert.is_false(child:wait(helper.now() + 0.01))
+    child:close()
+    assert.equal(-9, child.status)
+  end)
+
+  it("that cannot be started is named", function()
+    local _, problem = pcall(process.start, { "/no/such-program" })
+    assert.matches("cannot run /no/such%-program: No such file", tostring(problem))
+  end)
+
+  it("can call a module of cudev's, whatever its environment says of Lua", function()
+    local words = process.lua_call("cudev.util.failure", "blame", "a 'word'\n", 1.5)
+    local child <close> = process.start(words, { LUA_PATH_5_4 = "/none", LUA_INIT = "os.exit(5)" })
+    child:wait(helper.now() + 30)
+    assert.matches("a 'word'\n failed: attempt to call a number", child:output())
+  end)
+end)
