@@ -12,7 +12,7 @@ description = {
 
 supported_platforms = { "linux" }
 
-dependencies = { "lua >= 5.4, < 5.5", "argparse >= 0.7", "dkjson", "luaexpat" }
+dependencies = { "lua >= 5.4, < 5.5", "argparse >= 0.7", "dkjson", "luaexpat", "luasql-sqlite3 >= 2.6" }
 
 build = {
   type = "make",

@@ -30,7 +30,7 @@ local function with_records(count)
   for i = 1, count do
     local record =
       { kind = "reservation", id = tostring(i), gpus = { "GPU-" .. i % 8 + 1 }, within = {}, share = 1, since = i }
-    record["until"] = ledger.now() + 600000000
+    record["until"] = require("cudev.lease.records").now() + 600000000
     assert(ledger.publish(record --[[@as cudev.Record]])):leave()
   end
   return "cudev pick --dry-run --machine " .. machine_file(8, 0)

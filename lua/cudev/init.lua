@@ -69,6 +69,12 @@ cudev.acquire = public(function(options)
   return require("cudev.lease").of(require("cudev.pick").obtain(request))
 end)
 
+---@type fun(options: cudev.SubmitOptions): integer?, string?, string?
+cudev.submit = public(function(options) return require("cudev.jobs").submit(options) end)
+
+---@type fun(): cudev.Job[]?, string?, string?
+cudev.jobs = public(function() return require("cudev.jobs").list() end)
+
 ---@type fun(list: cudev.Stats[]): cudev.Stats
 cudev.merge_stats = public(function(list) return require("cudev.compute.stats.merge").concatenated(list) end)
 

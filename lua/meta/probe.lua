@@ -6,8 +6,9 @@ local core = {}
 
 ---@param groups table<string, boolean?> The readings that are wanted.
 ---@param timeout number
+---@param only integer? The index of the one GPU to read.
 ---@return table? machine, string?, string?
-function core.probe(groups, timeout) end
+function core.probe(groups, timeout, only) end
 
 ---@param index integer
 ---@param timeout number

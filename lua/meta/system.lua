@@ -44,29 +44,120 @@ function system.set_variable(name, value) end
 ---@return nil, string, integer
 function system.execute(words) end
 
----@return string[] entries Each is NAME=value.
-function system.environment() end
-
----@return file*? file An empty one with no name, for reading and appending.
----@return string?, integer?
-function system.memory_file() end
-
----Its standard input is empty.
+---@param kind "child"|"session"|"daemon" See src/base/spawn.h.
+---@param path string Looked for on this process's PATH.
 ---@param words string[]
----@param environment string[]
----@param output file* Gets its standard output and standard error.
----@return integer? pid, string?, integer?
-function system.spawn(words, environment, output) end
-
----@param pid integer A child's.
----@return integer|false|nil status Negative for a signal; false while it runs.
+---@param environment string[] As NAME=value.
+---@param descriptors (integer|file*)[] These become 0, 1, 2 and on; -1 is /dev/null. It gets no other.
+---@return integer? pid 0 for a daemon.
 ---@return string?, integer?
+function system.spawn(kind, path, words, environment, descriptors) end
+
+---@param pid integer? A child's; any by default.
+---@return integer? pid Of one that has ended; 0 if none has.
+---@return any status Negative for a signal.
 function system.reap(pid) end
+
+---@param pid integer
+---@return integer? descriptor Readable once that process has ended. Linux before 5.3 has none.
+function system.watch(pid) end
 
 ---@param pid integer
 ---@param signal integer
 ---@return true?, string?, integer?
 function system.kill(pid, signal) end
+
+---Blocks the signals, so that they can be read from a signalfd.
+---@param ... integer
+---@return integer? descriptor
+---@return string?, integer?
+function system.catch_signals(...) end
+
+---Makes this process a subreaper.
+---@return true?, string?, integer?
+function system.adopt_orphans() end
+
+---@param name string What ps and pgrep call this process.
+function system.set_name(name) end
+
+---@return string[] entries Each is NAME=value.
+function system.environment() end
+
+---@return string? path The working folder.
+---@return string?, integer?
+function system.folder() end
+
+---@param path string
+---@return true?, string?, integer?
+function system.enter_folder(path) end
+
+---@param mask integer
+---@return integer before
+function system.set_umask(mask) end
+
+---A signal ends it early.
+---@param seconds number
+---@param ... integer|file* A negative one is never readable.
+---@return boolean ... Which are readable.
+function system.await_readable(seconds, ...) end
+
+---@param descriptor integer|file*
+---@return string? bytes What one call of read gives.
+---@return string?, integer?
+function system.read_once(descriptor) end
+
+---@param descriptor integer|file*
+---@param text string A short one.
+---@return boolean is_written
+function system.write_if_ready(descriptor, text) end
+
+---@param descriptor integer
+function system.close(descriptor) end
+
+---@param descriptor integer
+---@return true?, string?, integer?
+function system.keep_across_exec(descriptor) end
+
+---@return file*? file An empty one with no name, for reading and appending.
+---@return string?, integer?
+function system.memory_file() end
+
+---@param path string
+---@return string[]? names But those that start with a dot.
+---@return string?, integer?
+function system.list_folder(path) end
+
+---@param path string
+---@return string? target
+---@return string?, integer?
+function system.read_link(path) end
+
+---Makes one that only its owner can open, unless there is one.
+---@param kind "folder"|"fifo"|"file"
+---@param path string
+---@return true?, string?, integer?
+function system.make_private(kind, path) end
+
+---@param path string
+---@return boolean
+function system.is_program(path) end
+
+---@param path string
+---@return integer? inode
+function system.inode_of(path) end
+
+---The lock lasts until this process ends, or closes any of its descriptors of that file.
+---@param file file*
+---@param offset integer
+---@return boolean? is_taken False if another process has it.
+---@return string?, integer?
+function system.lock_byte(file, offset) end
+
+---@param file file*
+---@param offset integer
+---@return boolean? is_locked By another process.
+---@return string?, integer?
+function system.is_byte_locked(file, offset) end
 
 ---Runs no exit handlers.
 ---@param status integer A negative one dies by that signal.
@@ -81,6 +172,3 @@ function system.pin_to_cpus(cpus) end
 
 ---From now on every Ctrl-C raises "interrupted!".
 function system.catch_interrupts() end
-
----@return boolean ready False if a signal came first.
-function system.await_input() end

@@ -22,6 +22,7 @@
 ---@field name string?
 ---@field user string?
 ---@field memory integer?
+---@field utilization number? Its own, in percent.
 
 ---A MIG slice, as its GPU lists it.
 ---@class cudev.Slice
@@ -109,6 +110,7 @@
 ---@field wait number|string?
 ---@field timeout number|string?
 ---@field share number|string? For a lease: a size, or a fraction such as "1/3".
+---@field cap number|string? For a lease: a share that is enforced.
 ---@field max_held integer? For a lease.
 ---@field note string? For a lease.
 
@@ -122,8 +124,16 @@
 ---@field bytes integer?
 ---@field fraction number?
 
+---What no option overrides.
+---@class cudev.SiteLimits
+---@field exclude cudev.GpuSet?
+---@field where cudev.Where?
+---@field max_held integer?
+---@field rules string? The path of the rules, if max_held is theirs.
+---@field enforce boolean?
+
 ---Options that have been read, on top of the site's and the user's defaults.
----@class cudev.Request
+---@class cudev.Request: cudev.IdleRules
 ---@field kind "pick"|"lease"
 ---@field count integer|"all"
 ---@field least integer The fewest GPUs that will do.
@@ -135,8 +145,6 @@
 ---@field exclude cudev.GpuSet?
 ---@field idle boolean?
 ---@field idle_for number?
----@field idle_under integer?
----@field ignore string[]?
 ---@field where cudev.Where?
 ---@field policy cudev.Policy
 ---@field policy_name string
@@ -144,15 +152,20 @@
 ---@field wait number?
 ---@field timeout number?
 ---@field share cudev.Share?
+---@field cap cudev.Share? The share, if it is enforced.
+---@field least_cap integer?
+---@field cap_obstacle (fun(): string?)? For a command: why no cap could reach its job.
+---@field for number? The seconds that the lease may last.
 ---@field max_held integer?
 ---@field note string?
----@field site { exclude: cudev.GpuSet?, where: cudev.Where?, max_held: integer? } What no option overrides.
+---@field site cudev.SiteLimits
 ---@field needs table<string, true>? The readings to take; nil is all.
 ---@field nested boolean? Whether it is made inside a lease.
 ---@field claim boolean? Whether a pick leaves a claim in the ledger.
----@field lasts number? The seconds of a reservation.
+---@field is_reservation boolean?
+---@field rules_out (fun(gpu: cudev.Gpu): string?)? Why its caller may not have a GPU.
 ---@field command string? What the ledger shows in place of this process's command.
----@field on_wait (fun(decision: cudev.Decision))?
+---@field on_wait (fun(decision: cudev.Decision, wanted: cudev.Gpu[]))? Is told the GPUs that it keeps from others.
 
 ---@class cudev.Verdict
 ---@field index integer

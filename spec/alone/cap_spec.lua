@@ -16,11 +16,12 @@ end
 
 describe("a cap on a real GPU #heavy", function()
   local it = helper.needing("gpu", helper.has_gpu, helper.needing("plain-build", not helper.sanitized))
-  local gpu, started = nil, {}
+  local gpu, started, ledger = nil, {}, nil
 
   local function start_capped(bytes, argv, env)
-    local runner = { "lua5.4", "spec/cap/run.lua", helper.path("account"), gpu.uuid, bytes }
-    local job = helper.start({ runner, argv }, { env = tables.merge({ CUDA_VISIBLE_DEVICES = gpu.uuid }, env or {}) })
+    local runner = { helper.command, "run", "--cap", bytes .. "B", "--wait", "60", "--" }
+    local own = { CUDA_VISIBLE_DEVICES = gpu.uuid, CUDEV_LOCK_DIR = ledger }
+    local job = helper.start({ runner, argv }, { env = tables.merge(own, env or {}) })
     table.insert(started, job)
     return job
   end
@@ -59,6 +60,7 @@ describe("a cap on a real GPU #heavy", function()
 
   before_each(function()
     helper.use(nil)
+    ledger = helper.path("ledger")
     if helper.has_gpu then
       local _ <close> = helper.with_env(helper.backends.cuda.env)
       gpu = assert(cudev.pick()).gpus[1]
@@ -141,6 +143,14 @@ describe("a cap on a real GPU #heavy", function()
     helper.write_to(go, "")
     answers(job, 12)
     assert_full(third, job, "the lease")
+  end)
+
+  it("ends a job that clears its environment to escape, and tells it why", function()
+    local escape = { "env", "-i", "LD_LIBRARY_PATH=" .. (os.getenv("LD_LIBRARY_PATH") or "") }
+    local job = start_capped(2 * GIB, { escape, CLIENT, "retain 0", "take plain 4096", "stay" })
+    assert.same({ 0, 0 }, answers(job, 2))
+    assert.equal(-15, job:wait().status)
+    assert.matches("escaped its cap of 2 GiB, and holds 4%.%d GiB", job.stderr)
   end)
 
   it("gives a static CUDA runtime, and cudev, their own errors", function()

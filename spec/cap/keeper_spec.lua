@@ -21,12 +21,11 @@ describe("an account", function()
     assert.same({ [capped.uuids[1]] = 0, [capped.uuids[2]] = 0, [capped.uuids[3]] = 0 }, account:counted())
   end)
 
-  it("is not made over another file, in no folder, or too small for a context", function()
+  it("is not made over another file, or in no folder", function()
     local path = helper.write("precious")
-    assert_fails("IO", "File exists", cap.create, path, capped.uuids, cap.LEAST)
+    assert_fails("IO", "File exists", cap.create, path, capped.uuids, 1 << 30)
     assert.equal("precious", helper.read(path))
-    assert_fails("IO", "No such file", cap.create, helper.path() .. "/account", capped.uuids, cap.LEAST)
-    assert_fails("USAGE", "cannot hold a CUDA context", cap.create, helper.path(), capped.uuids, cap.LEAST - 1)
+    assert_fails("IO", "No such file", cap.create, helper.path() .. "/account", capped.uuids, 1 << 30)
   end)
 
   it("is not opened if it is missing, cut short or something else", function()
@@ -73,7 +72,7 @@ describe("a job's variables", function()
 
   it("cannot name an account with a colon in its path", function()
     local path = helper.path("a:b")
-    cap.create(path, capped.uuids, cap.LEAST)
+    cap.create(path, capped.uuids, 1 << 30)
     assert_fails("UNSUPPORTED", "cannot hold a path", cap.variables, path)
   end)
 end)
@@ -143,7 +142,7 @@ describe("a correction from NVML", function()
 
   local function machine(mib, fields)
     local process = tables.merge({ pid = child.pid, name = "client", memory = mib * capped.MIB }, fields or {})
-    return { gpus = { { uuid = capped.uuids[1], processes = { process } } } }
+    return { { uuid = capped.uuids[1], processes = { process } } }
   end
 
   ---NVML says `mib`, while `meanwhile` happens. Gives what is then counted.
@@ -223,17 +222,10 @@ describe("a correction from NVML", function()
     start("retain 0")
     await_gate()
     local nameless = machine(900)
-    nameless.gpus[1].processes[1].name = nil
-    for _, snapshot in ipairs({ machine(900, { pid = 1 }), machine(0), nameless, { gpus = { {} } }, false }) do
-      account:correct(function() return snapshot or nil end)
+    nameless[1].processes[1].name = nil
+    for _, snapshot in ipairs({ machine(900, { pid = 1 }), machine(0), nameless, { {} }, {} }) do
+      account:correct(function() return snapshot end)
       assert.equal(256, capped.counted(path))
     end
-  end)
-
-  it("finds a process on a MIG slice", function()
-    start("retain 0")
-    await_gate()
-    account:correct(function() return { gpus = { { uuid = "GPU-parent", mig = machine(900).gpus } } } end)
-    assert.equal(900, capped.counted(path))
   end)
 end)

@@ -124,7 +124,7 @@ describe("the processes of a lease", function()
     assert.equal(1312, capped.counted(path))
     local account <close> = cap.open(path)
     local process = { pid = 1, name = "init", memory = 1 }
-    account:correct(function() return { gpus = { { uuid = capped.uuids[1], processes = { process } } } } end)
+    account:correct(function() return { { uuid = capped.uuids[1], processes = { process } } } end)
     kill(first)
     helper.await(function() return capped.counted(path) == 556 end)
   end)

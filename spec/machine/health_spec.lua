@@ -222,7 +222,8 @@ describe("cudev check's self-tests", function()
     driver:seeing(fake.uuid(3)):set(nil, "cuInit", fake.HANG)
     local checker <close> = helper.start({ helper.command, "check", "--json", "--timeout", "1.5" }, driver:options())
     local reports = json.decode(checker:wait().stdout).gpus
-    for position, cause in ipairs({ "error 700", "signal 9", "did not end within 4.5 s", "answer cuInit", "sum gave" }) do
+    local causes = { "error 700", "signal 9", "did not end within 4.5 s", "answer cuInit", "sum gave" }
+    for position, cause in ipairs(causes) do
       assert.matches(cause, reports[position].problems[1])
     end
     assert.equal(1, checker.status)

@@ -97,7 +97,8 @@ describe("a hidden job", function()
         :set(0, "nvmlDeviceGet" .. answer[1], table.unpack(answer, 2))
         :set(0, "nvmlDeviceGetUtilizationRates", 0, 29)
       assert.equal(kind, driver:snapshot().gpus[1].memory_kind)
-      for _, command in ipairs({ { "run", "true" }, { "run", "--share", "4G", "true" }, { "pick", "--idle" }, "list" }) do
+      local commands = { { "run", "true" }, { "run", "--share", "4G", "true" }, { "pick", "--idle" }, "list" }
+      for _, command in ipairs(commands) do
         assert.equal(0, driver:cudev({ command }).status)
       end
       assert.is_nil(driver:cudev({ "check" }).stdout:find("in use"))
@@ -154,7 +155,8 @@ describe("an integrated GPU", function()
     local driver =
       fake.driver(3):integrated(1, "Orin (nvgpu)", "8 7"):set(1, "nvmlDeviceGetUUID", 0, fake.uuid(1):sub(5))
     driver:set(0, "nvmlDeviceGetUUID", 0, "DLA-" .. fake.uuid(0):sub(5)):set(2, "nvmlDeviceGetUUID", 0, "DLA-2")
-    for _, call in ipairs({ "PciInfo_v3", "UtilizationRates", "ComputeRunningProcesses_v3", "CudaComputeCapability" }) do
+    local calls = { "PciInfo_v3", "UtilizationRates", "ComputeRunningProcesses_v3", "CudaComputeCapability" }
+    for _, call in ipairs(calls) do
       driver:set(1, "nvmlDeviceGet" .. call, fake.NOT_SUPPORTED)
     end
     assert.equal(fake.uuid(1) .. "\n", driver:cudev({ "pick", "-n", "all" }).stdout)

@@ -278,7 +278,10 @@ describe("the visible set", function()
 
   it("is the job's grant in a batch script or salloc's shell, and empty in a step with no GPU", function()
     helper.use(machines.idle(4))
-    local function in_step(id) return visible(false, { SLURM_JOB_ID = "1", SLURM_JOB_GPUS = "0,2", SLURM_STEP_ID = id }) end
+    local function in_step(id)
+      local variables = { SLURM_JOB_ID = "1", SLURM_JOB_GPUS = "0,2", SLURM_STEP_ID = id }
+      return visible(false, variables)
+    end
     assert.same({ "0,2", "0,2" }, { in_step(false), (in_step("4294967290")) })
     assert.matches("Slurm step, which has no GPU", select(2, in_step("0")))
   end)

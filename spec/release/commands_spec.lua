@@ -6,17 +6,23 @@ local tables = require("cudev.util.tables")
 
 local sorted = helper.sorted_words
 
-local OPTIONS = [[count exclude gpus idle idle_for idle_under ignore max_held max_util min_cc min_free name note policy
+local OPTIONS =
+  [[cap count exclude gpus idle idle_for idle_under ignore max_held max_util min_cc min_free name note policy
   share timeout verify wait where]]
 local CHOOSING = [[-n --count --min-free --max-util --min-cc --name --gpus --exclude --idle --idle-for --idle-under
   --ignore --where --policy --verify --wait --format --explain ]]
-local LEASING = CHOOSING .. "--share --max-held --note "
+local LEASING = CHOOSING .. "--share --cap --max-held --note "
 
 local FLAGS = {
   pick = CHOOSING .. "--dry-run",
-  run = LEASING,
-  reserve = LEASING .. "--for",
+  run = LEASING .. "--for",
+  reserve = LEASING .. "--for --extend",
   release = "",
+  submit = LEASING .. "--for --file --after --retries --first",
+  jobs = "--all --failed --json --wait --clear",
+  logs = "-f --follow",
+  cancel = "--all",
+  retry = "--failed --first",
   list = "--topo --json",
   check = "--expect --force --json",
   stats = "--each --json --merge --shard --part",

@@ -6,9 +6,9 @@ local tables = require("cudev.util.tables")
 
 local sorted = helper.sorted_words
 
-local MODULE = [[acquire arch_traits backend collect device device_count devices driver_version has interface machines
-  manager max_multiprocessor_device merge_stats now pci pick policies properties replay runtime_version shutdown
-  snapshot version]]
+local MODULE = [[acquire arch_traits backend collect device device_count devices driver_version has interface jobs
+  machines manager max_multiprocessor_device merge_stats now pci pick policies properties replay runtime_version
+  shutdown snapshot submit version]]
 
 local METHODS = {
   Device = "arch_traits attr attrs equals get get_name get_peers has_peer_access_to memory name pci peers uuid",

@@ -32,6 +32,16 @@ static unsigned list_processes(char *values, unsigned *count, char *entries)
     return NVML_SUCCESS;
 }
 
+/* The values are pairs of a pid and its load. */
+static unsigned list_loads(char *values, nvmlProcessUtilizationSample_t *samples, unsigned *count)
+{
+    for (*count = 0; *values; ++*count) {
+        samples[*count].pid = (unsigned)next_number(&values);
+        samples[*count].smUtil = (unsigned)next_number(&values);
+    }
+    return NVML_SUCCESS;
+}
+
 static unsigned fill_memory(const char *call, char *values, void *out)
 {
     unsigned long long total = next_number(&values), free = next_number(&values), used = next_number(&values);
@@ -75,6 +85,8 @@ static unsigned fill(const char *call, char *values, uintptr_t *out)
 {
     if (strstr(call, "RunningProcesses"))
         return list_processes(values, (unsigned *)out[0], (char *)out[1]);
+    if (strstr(call, "ProcessUtilization"))
+        return list_loads(values, (void *)out[0], (unsigned *)out[1]);
     if (strstr(call, "MemoryInfo"))
         return fill_memory(call, values, (void *)out[0]);
     if (strstr(call, "FabricInfo"))

@@ -85,7 +85,7 @@ helper.has_driver = core.driver_version() > 0
 for _, variable in ipairs(native.environment()) do
   local name = variable:match("^[^=]*")
   if
-    name:find("^CUDEV_[MLS]")
+    name:find("^CUDEV_[MLSJC]")
     or name:find("^SLURM_")
     or name:find("LOCAL_RANK$")
     or name:find("^CUDA_[VD]")
@@ -95,6 +95,7 @@ for _, variable in ipairs(native.environment()) do
   end
 end
 system.set_variable("HOME", scratch)
+system.set_variable("XDG_STATE_HOME", nil)
 system.set_variable("CUDEV_SITE_CONFIG", scratch .. "/no-site.lua")
 system.set_variable("CUDEV_LOCK_DIR", scratch .. "/ledger")
 
@@ -242,9 +243,10 @@ end
 ---The process id of the keeper of that `cudev run`, while there is one.
 function helper.keeper_of(pid)
   local processes = require("cudev.util.processes")
+  local lease = processes.variable(pid, "CUDEV_LEASE") or "none yet"
   for entry in helper.run({ "ls", "/proc" }).stdout:gmatch("%f[^\0\n]%d+") do
     local words = processes.read(tonumber(entry), "cmdline") or ""
-    if words:find("^cudev%-keeper%z") and words:find("\0" .. pid .. "\0", 1, true) then
+    if words:find("^cudev%-keeper%z") and words:find(lease, 1, true) then
       return tonumber(entry)
     end
   end

@@ -34,8 +34,9 @@ static int arrange_descriptors(const cudev_program *program, int report)
     if (moved_report < 0)
         fail(report);
     for (int i = 0; i < count; i++) {
-        int fd = program->descriptors[i] >= 0 ? program->descriptors[i] : open("/dev/null", O_RDWR);
-        moved[i] = fcntl(fd, F_DUPFD, count + 1);
+        moved[i] = fcntl(program->descriptors[i], F_DUPFD, count + 1);
+        if (moved[i] < 0 && errno == EBADF)
+            moved[i] = fcntl(open("/dev/null", O_RDWR), F_DUPFD, count + 1);
     }
     for (int i = 0; i < count; i++)
         if (dup2(moved[i], i) < 0)
@@ -48,22 +49,23 @@ static int arrange_descriptors(const cudev_program *program, int report)
 
 static _Noreturn void become(const cudev_program *program, int report)
 {
-    if (program->is_detached) {
+    if (program->kind == CUDEV_DAEMON) {
         pid_t grandchild = fork();
         if (grandchild < 0)
             fail(report);
         if (grandchild > 0)
             _exit(0);
     }
-    setsid();
+    if (program->kind != CUDEV_CHILD)
+        setsid();
     report = arrange_descriptors(program, report);
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
     sigset_t none;
     sigemptyset(&none);
-    if (!program->blocks_signals)
+    if (program->kind != CUDEV_DAEMON)
         sigprocmask(SIG_SETMASK, &none, NULL);
-    execvpe(program->program, program->words, program->environment);
+    execvpe(program->path, program->words, program->environment);
     fail(report);
 }
 
@@ -85,10 +87,10 @@ pid_t cudev_spawn(const cudev_program *program)
     if (child > 0)
         (void)TEMP_FAILURE_RETRY(read(report[0], &cause, sizeof cause));
     close(report[0]);
-    if (child > 0 && (cause || program->is_detached))
+    if (child > 0 && (cause || program->kind == CUDEV_DAEMON))
         (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
     errno = cause;
     if (cause)
         return -1;
-    return program->is_detached ? 0 : child;
+    return program->kind == CUDEV_DAEMON ? 0 : child;
 }

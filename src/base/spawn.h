@@ -8,15 +8,19 @@
 enum { CUDEV_MOST_DESCRIPTORS = 8 };
 
 typedef struct {
-    const char *program; /* looked for on this process's PATH */
+    enum {
+        CUDEV_CHILD,
+        CUDEV_SESSION, /* a child that leads a session of its own */
+        CUDEV_DAEMON /* it leads one too, is no child of this process, and starts with every signal blocked */
+    } kind;
+    const char *path; /* looked for on this process's PATH */
     char *const *words, *const *environment;
-    int descriptors[CUDEV_MOST_DESCRIPTORS]; /* these become 0, 1, 2 and on; -1 is /dev/null */
+    int descriptors[CUDEV_MOST_DESCRIPTORS]; /* these become 0, 1, 2 and on; one that is not open, /dev/null
+                                              */
     int descriptor_count;
-    bool is_detached;    /* it is no child of this process */
-    bool blocks_signals; /* else they are all let through, with their default actions */
 } cudev_program;
 
-/* The program leads a session of its own. Returns its process id (0 if it is detached), or -1 with errno. */
+/* Returns its process id (0 for a daemon), or -1 with errno. */
 pid_t cudev_spawn(const cudev_program *program);
 
 #endif

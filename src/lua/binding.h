@@ -192,7 +192,7 @@ void cudev_lua_open_files(lua_State *L);
 void cudev_lua_open_probe(lua_State *L);
 void cudev_lua_open_ledger(lua_State *L);
 void cudev_lua_open_system(lua_State *L);
-void cudev_lua_open_allowance(lua_State *L);
+void cudev_lua_open_sandbox(lua_State *L);
 
 __attribute__((visibility("default"))) int luaopen_cudev_core(lua_State *L);
 

@@ -5,7 +5,6 @@
 #include "base/files.h"
 #include "core/ledger/ledger.h"
 #include "lua/binding.h"
-#include "lua/processes.h"
 
 #define ENTRY "cudev.LedgerFile"
 #define WAITER_PREFIX "waiter."
@@ -166,10 +165,9 @@ void cudev_lua_open_ledger(lua_State *L)
     static const luaL_Reg metamethods[] = {{"__gc", withdraw}, {"__close", withdraw}, {NULL, NULL}};
     static const luaL_Reg methods[] = {
         {"touch", touch}, {"withdraw", withdraw}, {"leave", leave}, {"descriptor", descriptor}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"make_ledger", make_ledger},   {"new_token", new_token},
+    static const luaL_Reg functions[] = {{"make_ledger", make_ledger}, {"new_token", new_token},
                                          {"read_record", read_record}, {"publish", publish},
-                                         {"read_ledger", read_ledger},   {NULL, NULL}};
+                                         {"read_ledger", read_ledger}, {NULL, NULL}};
     cudev_lua_define(L, ENTRY, metamethods, (const luaL_Reg *[]){methods, NULL}, NULL);
     luaL_setfuncs(L, functions, 0);
-    cudev_lua_open_processes(L);
 }

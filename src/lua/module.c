@@ -19,6 +19,6 @@ int luaopen_cudev_core(lua_State *L)
     cudev_lua_open_probe(L);
     cudev_lua_open_ledger(L);
     cudev_lua_open_system(L);
-    cudev_lua_open_allowance(L);
+    cudev_lua_open_sandbox(L);
     return 1;
 }

@@ -62,7 +62,7 @@ static int probe(lua_State *L)
     luaL_checktype(L, 1, LUA_TTABLE);
     double timeout = luaL_checknumber(L, 2);
 #define WANTED(name) .name = is_wanted(L, #name),
-    cudev_readings wanted = {CUDEV_READINGS(WANTED)};
+    cudev_readings wanted = {.only = (int)luaL_optinteger(L, 3, -1), CUDEV_READINGS(WANTED)};
     cudev_report *report = cudev_lua_push_guard(L, sizeof *report, free_report);
     cudev_error err;
     if (cudev_probe(wanted, timeout, report, &err) != CUDEV_OK)

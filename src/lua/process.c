@@ -1,14 +1,16 @@
-/* Starting other programs, one system call at a time. lua/cudev/util/process.lua adds waiting and tidying. */
+/* The calls of core.system that start, watch and signal processes, and that change this one. */
 #include "lua/process.h"
 
-#include <errno.h>
-#include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
-#include <spawn.h>
-#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/spawn.h"
 #include "lua/binding.h"
 
 /* Pushes a buffer with pointers to the strings of a list, then NULL. */
@@ -25,79 +27,38 @@ static char **check_words(lua_State *L, int index)
     return words;
 }
 
+/* Returns the number, or what luaL_fileresult does if it is negative. */
+static int push_result(lua_State *L, long number, const char *what)
+{
+    if (number < 0)
+        return luaL_fileresult(L, false, what);
+    lua_pushinteger(L, number);
+    return 1;
+}
+
 static int execute(lua_State *L)
 {
     char **words = check_words(L, 1);
     luaL_argcheck(L, words[0], 1, "no command");
     fflush(NULL);
-    execvp(words[0], words);
-    return luaL_fileresult(L, false, words[0]);
-}
-
-static int environment(lua_State *L)
-{
-    lua_newtable(L);
-    for (lua_Integer i = 0; environ && environ[i]; i++) {
-        lua_pushstring(L, environ[i]);
-        lua_rawseti(L, -2, i + 1);
-    }
-    return 1;
-}
-
-static int close_stream(lua_State *L)
-{
-    luaL_Stream *stream = luaL_checkudata(L, 1, LUA_FILEHANDLE);
-    return luaL_fileresult(L, fclose(stream->f) == 0, NULL);
-}
-
-/* Unlike a pipe it never fills, and unlike io.tmpfile it needs no room on a disk. */
-static int memory_file(lua_State *L)
-{
-    luaL_Stream *stream = lua_newuserdatauv(L, sizeof *stream, 0);
-    *stream = (luaL_Stream){0};
-    luaL_setmetatable(L, LUA_FILEHANDLE);
-    int fd = memfd_create("cudev", MFD_CLOEXEC);
-    if (fd < 0)
-        return luaL_fileresult(L, false, "memfd_create");
-    stream->f = fdopen(fd, "a+");
-    if (!stream->f) {
-        close(fd);
-        return luaL_fileresult(L, false, "fdopen");
-    }
-    stream->closef = close_stream;
-    return 1;
-}
-
-/* Returns an errno. */
-static int start(pid_t *pid, char **words, char **variables, int output)
-{
-    posix_spawn_file_actions_t actions;
-    int failure = posix_spawn_file_actions_init(&actions);
-    if (failure)
-        return failure;
-    failure = posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    if (!failure)
-        failure = posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-    if (!failure)
-        failure = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    if (!failure)
-        failure = posix_spawnp(pid, words[0], &actions, NULL, words, variables);
-    posix_spawn_file_actions_destroy(&actions);
-    return failure;
+    return push_result(L, execvp(words[0], words), words[0]);
 }
 
 static int spawn(lua_State *L)
 {
-    luaL_Stream *output = luaL_checkudata(L, 3, LUA_FILEHANDLE);
-    char **words = check_words(L, 1), **variables = check_words(L, 2);
-    luaL_argcheck(L, words[0], 1, "no command");
-    luaL_argcheck(L, output->closef, 3, "the file is closed");
-    pid_t pid = 0;
-    errno = start(&pid, words, variables, fileno(output->f));
-    if (errno)
-        return luaL_fileresult(L, false, words[0]);
-    lua_pushinteger(L, pid);
-    return 1;
+    static const char *const kinds[] = {"child", "session", "daemon", NULL};
+    cudev_program program = {.kind = luaL_checkoption(L, 1, NULL, kinds), .path = luaL_checkstring(L, 2)};
+    luaL_checktype(L, 5, LUA_TTABLE);
+    luaL_argcheck(L, lua_rawlen(L, 5) <= CUDEV_MOST_DESCRIPTORS, 5, "too many descriptors");
+    program.words = check_words(L, 3);
+    program.environment = check_words(L, 4);
+    program.descriptor_count = (int)lua_rawlen(L, 5);
+    for (int i = 0; i < program.descriptor_count; i++) {
+        lua_rawgeti(L, 5, i + 1);
+        program.descriptors[i] = cudev_lua_check_descriptor(L, -1);
+        lua_pop(L, 1);
+    }
+    return push_result(L, cudev_spawn(&program), program.path);
 }
 
 static pid_t check_pid(lua_State *L, int index)
@@ -110,14 +71,17 @@ static pid_t check_pid(lua_State *L, int index)
 static int reap(lua_State *L)
 {
     int status;
-    pid_t ended = waitpid(check_pid(L, 1), &status, WNOHANG);
-    if (ended < 0)
-        return luaL_fileresult(L, false, "waitpid");
-    if (ended == 0)
-        lua_pushboolean(L, false);
-    else
-        lua_pushinteger(L, WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));
-    return 1;
+    pid_t ended = waitpid(lua_isnoneornil(L, 1) ? -1 : check_pid(L, 1), &status, WNOHANG);
+    if (ended <= 0)
+        return push_result(L, ended, "waitpid");
+    lua_pushinteger(L, ended);
+    lua_pushinteger(L, WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status));
+    return 2;
+}
+
+static int watch(lua_State *L)
+{
+    return push_result(L, syscall(SYS_pidfd_open, check_pid(L, 1), 0), "pidfd_open");
 }
 
 static int send_signal(lua_State *L)
@@ -125,14 +89,71 @@ static int send_signal(lua_State *L)
     return luaL_fileresult(L, kill(check_pid(L, 1), (int)luaL_checkinteger(L, 2)) == 0, "kill");
 }
 
+static int catch_signals(lua_State *L)
+{
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    for (int i = 1; i <= lua_gettop(L); i++)
+        sigaddset(&wanted, (int)luaL_checkinteger(L, i));
+    pthread_sigmask(SIG_BLOCK, &wanted, NULL);
+    return push_result(L, signalfd(-1, &wanted, SFD_CLOEXEC), "signalfd");
+}
+
+static int adopt_orphans(lua_State *L)
+{
+    return luaL_fileresult(L, prctl(PR_SET_CHILD_SUBREAPER, 1) == 0, "prctl");
+}
+
+static int set_name(lua_State *L)
+{
+    prctl(PR_SET_NAME, luaL_checkstring(L, 1));
+    return 0;
+}
+
+static int environment(lua_State *L)
+{
+    lua_newtable(L);
+    for (lua_Integer i = 0; environ && environ[i]; i++) {
+        lua_pushstring(L, environ[i]);
+        lua_rawseti(L, -2, i + 1);
+    }
+    return 1;
+}
+
+static int folder(lua_State *L)
+{
+    char path[PATH_MAX];
+    if (!getcwd(path, sizeof path))
+        return luaL_fileresult(L, false, "the working folder");
+    lua_pushstring(L, path);
+    return 1;
+}
+
+static int enter_folder(lua_State *L)
+{
+    const char *path = cudev_lua_check_path(L, 1);
+    return luaL_fileresult(L, chdir(path) == 0, path);
+}
+
+static int set_umask(lua_State *L)
+{
+    return push_result(L, umask((mode_t)luaL_checkinteger(L, 1)), "umask");
+}
+
 void cudev_lua_open_process(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"execute", execute},
-                                         {"environment", environment},
-                                         {"memory_file", memory_file},
                                          {"spawn", spawn},
                                          {"reap", reap},
+                                         {"watch", watch},
                                          {"kill", send_signal},
+                                         {"catch_signals", catch_signals},
+                                         {"adopt_orphans", adopt_orphans},
+                                         {"set_name", set_name},
+                                         {"environment", environment},
+                                         {"folder", folder},
+                                         {"enter_folder", enter_folder},
+                                         {"set_umask", set_umask},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
 }

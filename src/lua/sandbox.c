@@ -131,7 +131,7 @@ static int run_sandboxed(lua_State *L)
     return 1 + RESULTS;
 }
 
-void cudev_lua_open_allowance(lua_State *L)
+void cudev_lua_open_sandbox(lua_State *L)
 {
     lua_pushcfunction(L, run_sandboxed);
     lua_setfield(L, -2, "run_sandboxed");

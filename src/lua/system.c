@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <limits.h>
 #include <math.h>
-#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -157,12 +156,6 @@ static int catch_interrupts(lua_State *L)
     return 0;
 }
 
-static int await_input(lua_State *L)
-{
-    lua_pushboolean(L, poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1) > 0);
-    return 1;
-}
-
 void cudev_lua_open_system(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"wall_clock", wall_clock},
@@ -179,9 +172,9 @@ void cudev_lua_open_system(lua_State *L)
                                          {"allowed_cpus", allowed_cpus},
                                          {"pin_to_cpus", pin_to_cpus},
                                          {"catch_interrupts", catch_interrupts},
-                                         {"await_input", await_input},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);
     cudev_lua_open_process(L);
+    cudev_lua_open_descriptors(L);
     lua_setfield(L, -2, "system");
 }

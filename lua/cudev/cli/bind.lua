@@ -18,6 +18,7 @@ end
 return {
   summary = "Give this local rank a GPU of the job's, and the CPUs next to it.",
   examples = { "srun --gres=gpu:4 --ntasks-per-node=4 cudev bind -- ./solver", "mpirun -np 8 cudev bind --dry-run" },
+  takes_job = true,
   runs_job = true,
   define = function(command)
     command:flag("--dry-run", "Print the plan and run nothing.")

@@ -1,4 +1,5 @@
 local console = require("cudev.cli.console")
+local failure = require("cudev.util.failure")
 local gpus = require("cudev.machine.gpus")
 local parser = require("cudev.cli.parser")
 local snapshot = require("cudev.machine.snapshot")
@@ -43,6 +44,17 @@ local function reason_from(reports, expected)
   end
 end
 
+---A broken file refuses every request, but says nothing of the GPUs.
+local function warn_of_broken_files()
+  for _, kind in ipairs({ "pick", "lease" }) do
+    local ok, problem = pcall(require("cudev.pick.request").from_options, {}, kind)
+    if not ok and not failure.is(problem, "NO_MATCH") then
+      failure.pass_on_fatal(problem)
+      console.warn(tostring(problem))
+    end
+  end
+end
+
 ---@type cudev.Command
 return {
   summary = "Say whether each GPU is healthy.",
@@ -54,6 +66,7 @@ return {
     command:flag("--json", "Print JSON.")
   end,
   run = function(args)
+    warn_of_broken_files()
     local options = { force = args.force, timeout = args.timeout or snapshot.TIMEOUT }
     local reports, is_unanswered = require("cudev.machine.check").machine(options)
     local reason = reason_from(reports, args.expect)

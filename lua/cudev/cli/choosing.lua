@@ -1,4 +1,4 @@
--- What pick, run and reserve share: their flags and their formats.
+-- What pick, run, reserve and submit share: their flags and their formats.
 
 local console = require("cudev.cli.console")
 local gpus = require("cudev.machine.gpus")
@@ -7,7 +7,6 @@ local parser = require("cudev.cli.parser")
 local request = require("cudev.pick.request")
 local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
-local visible = require("cudev.machine.visible")
 
 local choosing = {}
 
@@ -35,6 +34,7 @@ local FOR_ALL = {
 }
 local FOR_LEASES = {
   { "--share", "SIZE|1/N", "Share the GPU, with this much memory promised." },
+  { "--cap", "SIZE|1/N", "Share the GPU, and keep the job to this much memory." },
   { "--max-held", "N", "Wait until you would hold at most this many GPUs." },
   { "--note", "TEXT", "A remark that list shows." },
 }
@@ -43,7 +43,7 @@ local FOR_LEASES = {
 local JOINED = { exclude = "%s,%s", ignore = "%s,%s", where = "(%s) and (%s)" }
 
 ---@param option string
----@return fun(value: string): any, string?
+---@return fun(value: string): string?, string? check Gives the option as it was typed.
 local function reader_of(option)
   local given
   return function(value)
@@ -52,7 +52,8 @@ local function reader_of(option)
     else
       given = value
     end
-    return request.READERS[option](given, true)
+    local result, cause = request.READERS[option](given, true)
+    return result and given, cause
   end
 end
 
@@ -91,15 +92,27 @@ local function warn_of_unhealthy(chosen)
 end
 
 ---@param args table
----@param kind "pick"|"lease"
----@param extras table Private fields of the request.
----@return cudev.Grant
-function choosing.obtain(args, kind, extras)
+---@return table options As they were typed.
+function choosing.options(args)
   local given = {}
   for option in pairs(request.READERS) do
     given[option] = args[option]
   end
-  local wanted = tables.merge(request.from_values(given, kind), extras)
+  return given
+end
+
+---@param command table
+---@param help string
+function choosing.define_time(command, help)
+  command:option("--for", help):argname("TIME"):convert(parser.reading("--for", require("cudev.util.units").term))
+end
+
+---@param args table
+---@param kind "pick"|"lease"
+---@param extras table Fields of the request that are no options.
+---@return cudev.Grant
+function choosing.obtain(args, kind, extras)
+  local wanted = request.from_options(choosing.options(args), kind, extras)
   wanted.on_wait = require("cudev.cli.waiting")(wanted)
   if args.format == "json" then
     wanted.needs = nil
@@ -114,25 +127,13 @@ function choosing.obtain(args, kind, extras)
   return grant
 end
 
----@param grant cudev.Grant
----@param by_uuid boolean?
----@return table<string, string>
-function choosing.variables(grant, by_uuid)
-  local survey = grant.decision.survey
-  local variables = visible.variables(grant.choice.gpus, survey.snapshot, by_uuid or survey.is_from_cuda)
-  if grant.record and grant.record.kind ~= "claim" then
-    variables.CUDEV_LEASE = grant.record.id
-  end
-  return variables
-end
-
 choosing.FORMATS = { "uuid", "index", "json", "env" }
 
 ---@param grant cudev.Grant
 ---@param format string?
 ---@return string|string[]
 function choosing.format(grant, format)
-  local choice, variables = grant.choice, choosing.variables(grant)
+  local choice, variables = grant.choice, require("cudev.pick").variables(grant)
   if format == "json" then
     return require("cudev.machine").encode(tables.merge(choice, { id = variables.CUDEV_LEASE }))
   elseif format == "env" then

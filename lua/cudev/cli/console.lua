@@ -10,12 +10,9 @@ local EPIPE, SIGPIPE = 32, 13
 local is_status_shown = false
 
 ---A reader that has gone away ends the command quietly; any other failure to write is one.
----@param lines string|string[]
-function console.answer(lines)
-  if type(lines) == "table" then
-    lines = table.concat(lines, "\n")
-  end
-  local ok, message, errno = io.stdout:write(lines, "\n")
+---@param bytes string
+function console.write(bytes)
+  local ok, message, errno = io.stdout:write(bytes)
   if ok then
     ok, message, errno = io.stdout:flush()
   end
@@ -24,6 +21,14 @@ function console.answer(lines)
   elseif not ok then
     failure.raise("IO", "cannot write the output: %s", message)
   end
+end
+
+---@param lines string|(string|integer)[]
+function console.answer(lines)
+  if type(lines) == "table" then
+    lines = table.concat(lines, "\n")
+  end
+  console.write(lines .. "\n")
 end
 
 ---Keeps one line current on a terminal; nil clears it.

@@ -10,7 +10,7 @@ local cli = {}
 
 local STATUSES =
   { NO_MATCH = 1, TIMEOUT = 1, OUT_OF_MEMORY = 1, DEVICE_FAULT = 1, DRIVER_ERROR = 1, NO_DRIVER = 3, NO_DEVICE = 3 }
-local ASKS_DRIVER = { pick = true, run = true, reserve = true, list = true, bind = true }
+local ASKS_DRIVER = { pick = true, run = true, reserve = true, submit = true, list = true, bind = true }
 local BAD_USAGE, NO_ANSWER, JOB_NOT_STARTED, SIGINT = 2, 3, 125, 2
 
 ---@param command cudev.Command

@@ -13,11 +13,29 @@ local parser = {}
 ---@field examples string[]
 ---@field define fun(command: table) Adds its flags to an argparse command.
 ---@field run fun(args: table): integer? Gives the exit status; nil is 0.
----@field runs_job boolean? It becomes the command after --, so one status stands for every failure of its own.
+---@field takes_job boolean? A command follows its --.
+---@field runs_job boolean? It becomes that command, so one status stands for every failure of its own.
 ---@field refuses_machine_variable boolean?
 
-local NAMES =
-  { "pick", "run", "reserve", "release", "list", "check", "stats", "snapshot", "import", "gres", "bind", "repl" }
+local NAMES = {
+  "pick",
+  "run",
+  "reserve",
+  "release",
+  "submit",
+  "jobs",
+  "logs",
+  "cancel",
+  "retry",
+  "list",
+  "check",
+  "stats",
+  "snapshot",
+  "import",
+  "gres",
+  "bind",
+  "repl",
+}
 
 local EXIT_CODES = [[
 Exit codes: 0 done; 1 nothing fits, the wait ran out, or a check failed;
@@ -83,7 +101,7 @@ function parser.parse(words)
     if command then
       hint = ("see cudev %s --help"):format(only)
     end
-    if command and command.runs_job and not tables.set(words)["--"] then
+    if command and command.takes_job and not tables.set(words)["--"] then
       hint = "the command and its own flags go after --; " .. hint
     end
     failure.raise("USAGE", "%s (%s)", result:gsub("\n", ". "), hint)

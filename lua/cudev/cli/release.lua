@@ -5,13 +5,6 @@ local ledger = require("cudev.lease.ledger")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 
----@param records cudev.Record[]
----@param id string?
----@return cudev.Record?
-local function find(records, id)
-  return tables.find(records, function(record) return record.id == id end)
-end
-
 ---The one that CUDEV_LEASE names, or else this user's only one: jobs of one user must not end each other's.
 ---@param records cudev.Record[]
 ---@return cudev.Record
@@ -21,7 +14,7 @@ local function own_reservation(records)
     function(record) return record.kind == "reservation" and record.uid == system.uid() end
   )
   local named = os.getenv("CUDEV_LEASE") or ""
-  local current = find(records, named)
+  local current = tables.find(records, function(record) return record.id == named end)
   if named ~= "" and not current then
     failure.raise("NO_MATCH", "the reservation %s (CUDEV_LEASE) has ended", named)
   end
@@ -44,17 +37,13 @@ return {
     command:argument("id", "Which; by default the one in CUDEV_LEASE, or your only one."):argname("ID"):args("?")
   end,
   run = function(args)
-    local records = ledger.read()
     local record
     if args.id then
-      local all = tables.joined(records, ledger.waiters(records))
-      record = failure.check(find(all, args.id), "there is no reservation " .. args.id, "BAD_INPUT")
+      record = require("cudev.lease.reservations").find(args.id)
     else
-      record = own_reservation(records)
+      record = own_reservation(ledger.read())
     end
-    if record.kind ~= "reservation" then
-      failure.raise("BAD_INPUT", "%s is a %s, not a reservation; it ends by itself", record.id, record.kind)
-    elseif record.uid ~= system.uid() and system.uid() ~= 0 then
+    if record.uid ~= system.uid() and system.uid() ~= 0 then
       failure.raise("BAD_INPUT", "only its owner, %s, or root can release %s", holders.of(record).user, record.id)
     end
     ledger.remove(record)

@@ -49,9 +49,9 @@ end
 ---@return T
 local function on_a_gpu(args, work)
   -- The claim spreads a node's tasks over its GPUs.
-  local wanted = require("cudev.pick.request").from_values({ count = 1, timeout = args.timeout }, "pick")
+  local wanted = require("cudev.pick.request").from_options({ count = 1, timeout = args.timeout }, "pick")
   local grant = require("cudev.pick").obtain(tables.merge(wanted, { claim = true }))
-  local _ <close> = require("cudev.lease.ledger").draft(grant.entry)
+  local _ <close> = grant.entry
   failure.check(require("cudev.core").start_devices(args.timeout or require("cudev.machine.snapshot").TIMEOUT))
   local manager <close> = failure.check(require("cudev.compute.managers").manager(grant.choice.gpus[1]))
   local result = work(manager)

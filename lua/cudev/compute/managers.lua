@@ -1,5 +1,6 @@
 -- This Lua state's managers, and keeping those that a pick opens from getting in anyone's way.
 
+local caps = require("cudev.compute.caps")
 local core = require("cudev.core")
 local failure = require("cudev.util.failure")
 
@@ -101,7 +102,12 @@ function managers.manager(which, ...)
   for visit in pairs(visits) do
     visit.borrowed[device] = nil
   end
-  return core.manager(device)
+  local manager, problem, its_code = core.manager(device)
+  if not manager then
+    return nil, problem, its_code
+  end
+  caps.apply(manager)
+  return manager
 end
 
 ---@return integer bytes

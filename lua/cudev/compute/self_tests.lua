@@ -121,7 +121,7 @@ end
 ---@param uuid string
 ---@param timeout number
 ---@return cudev.TestOutcome
-local function run(uuid, timeout)
+function self_tests.run(uuid, timeout)
   local device
   local count, problem, code = core.start_devices(timeout)
   if count then
@@ -132,7 +132,8 @@ local function run(uuid, timeout)
     outcome.is_unseen = code == "NO_DEVICE"
     return outcome
   end
-  local gpu = { uuid = uuid } --[[@as cudev.Gpu]]
+  ---@type any
+  local gpu = { uuid = uuid }
   problem, code = self_tests.verify(gpu)
   if problem then
     return failed(problem, code)
@@ -143,18 +144,6 @@ local function run(uuid, timeout)
     outcome.peak = self_tests.peak_bandwidth(device)
   end
   return outcome
-end
-
----What a process that `run_apart` started does. Its last line is the outcome.
----@param uuid string
----@param timeout number
-function self_tests.run_as_child(uuid, timeout)
-  local name = io.open("/proc/self/comm", "w")
-  if name then
-    name:write("cudev-check"):close()
-  end
-  io.write("\n", require("cudev.util.json").encode(run(uuid, timeout), {}, true))
-  core.system.exit(0)
 end
 
 ---@param child cudev.Child
@@ -185,11 +174,12 @@ function self_tests.run_apart(list, timeout)
   if core.backend() == "replay" then
     for position, gpu in ipairs(list) do
       local _ <close> = managers.visit({})
-      outcomes[position] = run(gpu.uuid, timeout)
+      outcomes[position] = self_tests.run(gpu.uuid, timeout)
     end
     return outcomes
   end
-  local process, seconds = require("cudev.util.process"), TIMEOUTS_FOR_A_TEST * timeout
+  local seconds, variables = TIMEOUTS_FOR_A_TEST * timeout, require("cudev.util.environment").variables()
+  local Child, interpreter = require("cudev.util.child"), require("cudev.util.interpreter")
   local _ <close> = setmetatable({}, {
     __close = function()
       for _, child in ipairs(children) do
@@ -198,8 +188,9 @@ function self_tests.run_apart(list, timeout)
     end,
   })
   for position, gpu in ipairs(list) do
-    local words = process.lua_call("cudev.compute.self_tests", "run_as_child", gpu.uuid, timeout)
-    children[position] = process.start(words, { CUDA_VISIBLE_DEVICES = gpu.uuid })
+    variables.CUDA_VISIBLE_DEVICES = gpu.uuid
+    children[position] =
+      Child.start(interpreter.program("cudev-check", variables, "cudev.compute.tester", gpu.uuid, timeout))
   end
   local deadline = core.system.steady_clock() + seconds
   for position, child in ipairs(children) do

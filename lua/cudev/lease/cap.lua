@@ -6,12 +6,8 @@
 local failure = require("cudev.util.failure")
 local files = require("cudev.util.files")
 local tables = require("cudev.util.tables")
-local units = require("cudev.util.units")
 
 local cap = {}
-
----The smallest cap that holds a context, on any GPU.
-cap.LEAST = 768 << 20
 
 -- An audit library takes from the room for thread-local variables, which a preloaded jemalloc then lacks. The number is
 -- spelt as nobody would, so that `without` can tell this setting from the job's own.
@@ -66,29 +62,15 @@ local function find_library()
   return path
 end
 
----@param program string A path, or a name to look for in PATH.
----@return boolean
-local function gains_privileges(program)
-  if program:find("/") then
-    return binding().gains_privileges(program) == true
-  end
-  for _, folder in ipairs(split(os.getenv("PATH"))) do
-    local gains = binding().gains_privileges(folder .. "/" .. program)
-    if gains ~= nil then
-      return gains
-    end
-  end
-  return false
-end
-
 ---Why a cap cannot work here, or nil.
 ---@param program string? The job's first word.
 ---@return string?
 function cap.obstacle(program)
   local library, obstacle = find_library()
+  local path = program and files.find_program(program)
   if not library then
     return obstacle
-  elseif program and gains_privileges(program) then
+  elseif path and binding().gains_privileges(path) then
     return program .. " runs with privileges of its own (setuid, setgid or capabilities), so it ignores LD_AUDIT"
   end
   for _, outer in ipairs(split(os.getenv("CUDEV_CAP"))) do
@@ -108,10 +90,6 @@ end
 ---@param uuids string[]
 ---@param bytes integer The cap on each of those GPUs.
 function cap.create(path, uuids, bytes)
-  if bytes < cap.LEAST then
-    local sizes = { units.format_size(bytes), units.format_size(cap.LEAST) }
-    failure.raise("USAGE", "a cap of %s cannot hold a CUDA context; the least is %s", table.unpack(sizes))
-  end
   local made, problem = binding().create(path, uuids, bytes)
   if not made then
     failure.raise("IO", "cannot make the cap's account %s: %s", path, problem)
@@ -202,20 +180,19 @@ local function held_in(parts, entry)
 end
 
 ---Corrects each process's count by what NVML says that it holds. One that NVML does not list keeps its count.
----@param sample fun(): cudev.Snapshot? Takes a snapshot with the GPUs' processes. It must be fresh, so this calls it.
----@return cudev.Snapshot? machine That snapshot.
+---@param sample fun(): cudev.Gpu[] Reads the GPUs with their processes. That must be fresh, so this calls it.
+---@return cudev.Gpu[] parts What it gave.
 function Account:correct(sample)
   local earlier = self.file:entries()
-  local machine = sample()
+  local parts = sample()
   local later = self.file:entries()
-  local parts = machine and require("cudev.machine.gpus").with_slices(machine) or {}
   for key, before in pairs(earlier) do
     local held = held_in(parts, before)
     if held then
       self.file:correct(key, before.seen, corrected(before, held, later[key]))
     end
   end
-  return machine
+  return parts
 end
 
 function Account:close() self.file:close() end

@@ -203,7 +203,9 @@ end
 ---@param request cudev.Request
 ---@return string
 local function limit_name(request)
-  if request.site.max_held then
+  if request.site.rules then
+    return ("the max_held of %d in the site's rules (%s)"):format(request.max_held, request.site.rules)
+  elseif request.site.max_held then
     return ("the site's max_held of %d"):format(request.max_held)
   end
   return ("max_held of %d"):format(request.max_held)

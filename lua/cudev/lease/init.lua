@@ -1,5 +1,6 @@
 -- The Lease that cudev.acquire returns.
 
+local caps = require("cudev.compute.caps")
 local gpus = require("cudev.machine.gpus")
 local replay = require("cudev.machine.replay")
 local tables = require("cudev.util.tables")
@@ -25,6 +26,7 @@ function Lease:release()
     entries[self]:withdraw()
   end
   entries[self], replay.leases[self] = nil, nil
+  caps.set(self, nil)
 end
 
 Lease.__close = Lease.release
@@ -44,6 +46,9 @@ function lease.of(grant)
   local entry <close> = grant.entry
   local held = setmetatable(tables.merge(grant.choice, { id = grant.record.id, share = grant.record.share }), Lease)
   replay.leases[held] = true
+  if grant.record.cap then
+    caps.set(held, true)
+  end
   entries[held] = entry:keep()
   return held
 end

@@ -19,15 +19,12 @@ local YEAR = 366 * 86400
 ---@type fun(message: string)
 ledger.warn = function() end
 
-ledger.now = records.now
-
 ---@type string[]?
 local chosen
 
 ---Takes these folders from now on, whatever the environment says.
----@param main string
----@param durable string?
-function ledger.use(main, durable) chosen = { main, durable } end
+---@param folders string[] The main one, and perhaps a durable one; none for the ledger in memory.
+function ledger.use(folders) chosen = folders end
 
 ---@return string? main nil for the ledger in memory.
 ---@return string? durable
@@ -46,6 +43,9 @@ function ledger.folders()
   end
   return named
 end
+
+---@return string[] folders As ledger.use takes them, in a process that is in any working folder.
+function ledger.absolute_folders() return tables.map({ ledger.folders() }, require("cudev.util.files").absolute) end
 
 ---@param folder string?
 ---@return any store cudev.core, or what stands in for it.
@@ -85,6 +85,11 @@ local function write(folder, record, date)
   return file, message, code
 end
 
+---systemd-tmpfiles removes what is old from /var/tmp, so a durable file is dated at its record's end.
+---@param record cudev.Record
+---@return integer seconds
+local function date_of(record) return (record["until"] or records.now() + YEAR * 1000000) // 1000000 + 1 end
+
 ---@param record cudev.Record Gets its `file`.
 ---@return cudev.Entry?, string?, string?
 function ledger.publish(record)
@@ -92,9 +97,7 @@ function ledger.publish(record)
   local entry <close> = Entry.new()
   record.file = record.file or records.name_of(record)
   if durable and records.holds(record) then
-    -- systemd-tmpfiles removes what is old from /var/tmp, so the file is dated at the record's end.
-    local date = (record["until"] or records.now() + YEAR * 1000000) // 1000000 + 1
-    local file, message = write(durable, record, date)
+    local file, message = write(durable, record, date_of(record))
     entry.files[1] = file
     if not file then
       ledger.warn(("%s; a logout or a reboot may end this %s"):format(message, record.kind))
@@ -137,6 +140,20 @@ function ledger.restore(record)
     return nil
   end
   return copy
+end
+
+---Writes a reservation again. If that fails, the old one stands.
+---@param record cudev.Record
+---@return true?, string?, string?
+function ledger.replace(record)
+  for _, folder in ipairs({ ledger.folders() }) do
+    local file, message, code = write(folder, record, date_of(record))
+    if not file then
+      return nil, message, code
+    end
+    file:leave()
+  end
+  return true
 end
 
 ---Ends a reservation. The durable copy goes first, since the other could be restored from it.

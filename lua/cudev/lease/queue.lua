@@ -1,8 +1,8 @@
 -- Whose turn it is, as one request sees it.
 --
 -- Urgent waiters are served first, by arrival. The others follow by the fewest GPUs that their user holds, then by
--- arrival. The queue is played forward from the front: a waiter that could start takes as many GPUs as it needs, and one
--- that could not keeps every GPU that it could use, so that it gets them as they come free.
+-- arrival. The queue is played forward from the front: a waiter that could start takes as many GPUs as it needs, and
+-- one that could not keeps every GPU that it could use, so that it gets them as they come free.
 --
 -- The names of the waiters' files give their order, so only as many are opened as it takes to answer. Waiters of one
 -- user that ask for the same form a line, and once one of a line keeps nothing more, neither will the rest.
@@ -41,7 +41,10 @@ Queue.__index = Queue
 ---@param place cudev.Place
 ---@return cudev.Queue
 function Queue.new(holdings, names, place)
-  return setmetatable({ holdings = holdings, names = names, place = place, played = {}, kept_for = {}, lines = {} }, Queue)
+  return setmetatable(
+    { holdings = holdings, names = names, place = place, played = {}, kept_for = {}, lines = {} },
+    Queue
+  )
 end
 
 ---@param name string
@@ -92,7 +95,7 @@ end
 ---@param cursors cudev.Cursor[]
 ---@param held integer
 ---@param since integer
----@return cudev.Cursor? earliest The one whose next waiter is served first, if that is before one of `held` and `since`.
+---@return cudev.Cursor? earliest The one whose next waiter is served first, if before one of `held` and `since`.
 local function earliest_of(cursors, held, since)
   local earliest
   for _, cursor in ipairs(cursors) do

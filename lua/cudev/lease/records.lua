@@ -13,13 +13,18 @@ local records = {}
 ---@field gpus string[] UUIDs: those held, or those that a waiter could use.
 ---@field within string[] The leases that it is inside, outermost first.
 ---@field share integer? Bytes promised on each GPU; nil is exclusive.
+---@field cap integer? 1 if the share is enforced.
+---@field deadline integer? When its time limit ends.
+---@field visible string? The UUIDs of the visible set that the outermost lease was taken in, if there was one.
+---@field idle string? Of a claim with no GPUs: the lease that has been idle since then, as its keeper has seen.
 ---@field count integer? How many a waiter needs.
 ---@field max_held integer?
 ---@field urgent integer? 1 for a waiter that goes before all others.
 ---@field line string? Of a waiter: what it has in common with those of its user that ask for the same.
 ---@field pid integer?
+---@field pid_start integer? When that process started, as /proc has it.
 ---@field pid_namespace integer?
----@field since integer Microseconds since 1970, as is `until`.
+---@field since integer Microseconds since 1970, as are `until` and `deadline`.
 ---@field until integer?
 ---@field command string?
 ---@field note string?
@@ -39,7 +44,7 @@ local function own_command()
 end
 
 ---@param kind string
----@param request cudev.Request
+---@param request { note: string?, command: string? }
 ---@param scope cudev.Record? The lease that this process is inside.
 ---@return cudev.Record record With no GPUs yet.
 function records.new(kind, request, scope)
@@ -58,6 +63,9 @@ function records.new(kind, request, scope)
   end
   if kind == "lease" or kind == "waiter" then
     record.pid, record.command = system.pid(), text.clip(request.command or own_command(), LONGEST_TEXT)
+  end
+  if kind == "lease" then
+    record.pid_start = (require("cudev.util.processes").find(record.pid) or {}).started
   end
   return record
 end
@@ -92,21 +100,11 @@ function records.encode(record)
   return stored
 end
 
----@param list string?
----@return string[]
-local function split(list)
-  local items = {}
-  for item in (list or ""):gmatch("[^,]+") do
-    items[#items + 1] = item
-  end
-  return items
-end
-
 ---@param stored any Is changed.
 ---@return cudev.Record
 function records.decode(stored)
   for _, key in ipairs({ "gpus", "within" }) do
-    stored[key] = split(stored[key])
+    stored[key] = tables.split(stored[key])
   end
   -- What a newer cudev means cannot be known, so its GPUs are left to it.
   if not KINDS[stored.kind] then

@@ -13,7 +13,6 @@ local GiB = 1 << 30
 ---The utilization, in percent, from which a GPU is taken to be at work.
 idle.BUSY_LOAD = 30
 
----A request will do.
 ---@class cudev.IdleRules
 ---@field ignore string[]?
 ---@field idle_under integer?

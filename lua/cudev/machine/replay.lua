@@ -8,6 +8,10 @@ local replay = {}
 ---@type cudev.Snapshot?
 replay.machine = nil
 
+---What it was loaded from.
+---@type string|table?
+replay.source = nil
+
 ---Whether a machine was chosen, so that CUDEV_MACHINE no longer applies.
 replay.settled = false
 
@@ -100,7 +104,7 @@ function replay.use(source)
     devices = devices_of(machine)
   end
   failure.check(core.use_devices(devices))
-  replay.machine, replay.settled = machine, true
+  replay.machine, replay.source, replay.settled = machine, source, true
   return true
 end
 

@@ -118,6 +118,7 @@ local function groups_for(needs)
     end
   end
   groups.nodes = groups.nodes or groups.cpus
+  groups.loads = needs and needs.loads -- each process's; too slow to be among all
   return groups
 end
 
@@ -156,6 +157,20 @@ function snapshot.take(needs, timeout)
     finish(gpu, groups)
   end
   return machine, is_from_cuda
+end
+
+---Reads one GPU of the real machine, and no other.
+---@param index integer
+---@param needs table<string, true>
+---@param timeout number
+---@return cudev.Gpu[] parts It, and its slices.
+function snapshot.take_one(index, needs, timeout)
+  local groups = groups_for(needs)
+  local machine = failure.check(core.probe(groups, timeout, index))
+  for _, gpu in ipairs(machine.gpus) do
+    finish(gpu, groups)
+  end
+  return gpus.with_slices(machine)
 end
 
 ---@class cudev.Survey

@@ -26,6 +26,8 @@ local CLAIM_TRIES, MOST_TRIES = 16, 48
 ---@field decision cudev.Decision
 ---@field record cudev.Record? What was published, if anything.
 ---@field entry cudev.Entry
+---@field scope cudev.Record? The lease that it is inside.
+---@field asked integer When, as a record has it.
 
 ---@param pending cudev.Pending
 ---@param except cudev.Record? One to leave out.
@@ -46,22 +48,46 @@ end
 ---@param request cudev.Request
 ---@param decision cudev.Decision
 ---@param holdings cudev.Holdings
+---@return cudev.Record
+local function lease_record(request, decision, holdings)
+  local kind, ending = "lease", "deadline"
+  if request.is_reservation then
+    kind, ending = "reservation", "until"
+  end
+  local record, visible = records.new(kind, request, holdings.scope), decision.survey.visible
+  record.share = decision.share
+  if request["for"] then
+    record[ending] = record.since + math.floor(request["for"] * 1e6)
+  end
+  if request.cap then
+    record.cap = 1
+  end
+  if holdings.scope then
+    record.visible = holdings.scope.visible
+  elseif visible then
+    record.visible = table.concat(visible.uuids, ",")
+  end
+  return record
+end
+
+---@param request cudev.Request
+---@param decision cudev.Decision
+---@param holdings cudev.Holdings
 ---@return cudev.Entry entry
 ---@return cudev.Record? record
 local function publish(request, decision, holdings)
-  local kind, seconds = "lease", request.lasts
-  if request.claim then
-    kind, seconds = "claim", CLAIM_SECONDS
-  elseif request.kind == "pick" then
+  local record
+  if request.kind == "lease" then
+    record = lease_record(request, decision, holdings)
+  elseif request.claim then
+    record = records.new("claim", request, holdings.scope)
+    record["until"] = record.since + CLAIM_SECONDS * 1000000
+  else
     return Entry.new(), nil
-  elseif request.lasts then
-    kind = "reservation"
   end
-  local record = records.new(kind, request, holdings.scope)
-  record.gpus, record.share = tables.pluck(decision.chosen, "uuid"), decision.share
-  record["until"] = seconds and record.since + math.floor(seconds * 1e6)
+  record.gpus = tables.pluck(decision.chosen, "uuid")
   local entry, message, code = ledger.publish(record)
-  if not entry and kind == "claim" then
+  if not entry and request.claim then
     return Entry.new(), nil -- a pick goes on without its claim
   end
   return failure.check(entry, message, code), record
@@ -145,8 +171,9 @@ function attempt.make(pending)
       pause_at_random(tries)
       tries = tries + 1
     elseif not request.verify or verify(pending, decision) then
-      local choice = verdicts.choice(decision)
-      return decision, holdings, { choice = choice, decision = decision, record = record, entry = entry:keep() }
+      local grant = { choice = verdicts.choice(decision), decision = decision, record = record, scope = holdings.scope }
+      grant.asked, grant.entry = pending.place.since, entry:keep()
+      return decision, holdings, grant
     end
   end
 end

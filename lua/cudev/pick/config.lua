@@ -22,9 +22,10 @@ end
 
 ---@param path string
 ---@param readers cudev.OptionReaders
+---@param what string
 ---@return table
-local function read_file(path, readers)
-  local given, source = files.run(path, "the configuration")
+function config.read_file(path, readers, what)
+  local given, source = files.run(path, what)
   local values = {}
   for key, value in pairs(given) do
     if key == "policy" and type(value) == "string" and value:find("^[^/].*%.lua$") then
@@ -39,23 +40,29 @@ local function read_file(path, readers)
   return values
 end
 
+---@return string
+function config.site_path()
+  local named = os.getenv("CUDEV_SITE_CONFIG") or ""
+  if named == "" then
+    return "/etc/cudev/config.lua"
+  end
+  return named
+end
+
 ---@param readers cudev.OptionReaders
 ---@return table site
 ---@return table user
 function config.read(readers)
-  local site_path, home, site, user = os.getenv("CUDEV_SITE_CONFIG"), os.getenv("HOME"), {}, {}
-  if not site_path or site_path == "" then
-    site_path = "/etc/cudev/config.lua"
-  end
+  local site_path, home, site, user = config.site_path(), os.getenv("HOME"), {}, {}
   if files.exists(site_path) then
-    site = read_file(site_path, readers)
+    site = config.read_file(site_path, readers, "the configuration")
   end
   if home then
     -- HOME may be another user's and closed to us, as after su; the site's rules must never be skipped so.
     local user_path = home .. "/.config/cudev/config.lua"
     local readable <close> = io.open(user_path)
     if readable then
-      user = read_file(user_path, readers)
+      user = config.read_file(user_path, readers, "the configuration")
     end
   end
   return site, user

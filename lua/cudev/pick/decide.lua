@@ -45,7 +45,7 @@ local function ruled_out(gpu, request, survey, holdings)
       return outside
     end
   end
-  return filters.lasting(gpu, request)
+  return filters.lasting(gpu, request) or (request.rules_out and request.rules_out(gpu))
 end
 
 ---@param gpu cudev.Gpu

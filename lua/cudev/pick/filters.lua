@@ -113,6 +113,8 @@ local function too_small(gpu, request)
     return "its free memory is unknown (the driver gives no figure)"
   elseif whole and whole < needed then
     return ("%s free of %s, needs %s"):format(size(gpu.memory_free), size(gpu.memory_total or whole), size(needed))
+  elseif request.least_cap and shares.asked(gpu, request.share) < request.least_cap then
+    return shares.too_small_a_cap(shares.asked(gpu, request.share), request)
   end
 end
 
@@ -126,7 +128,9 @@ end
 ---What no wait can cure.
 ---@type cudev.Filter
 function filters.lasting(gpu, request)
-  for _, filter in ipairs({ health.out_of_service, unusable, unwanted, too_old, too_small, load_unknown }) do
+  ---@type cudev.Filter[]
+  local in_order = { health.out_of_service, unusable, unwanted, too_old, too_small, load_unknown }
+  for _, filter in ipairs(in_order) do
     local reason = filter(gpu, request)
     if reason then
       return reason

@@ -66,4 +66,17 @@ function pick.obtain(request)
   return grant --[[@as cudev.Grant]]
 end
 
+---The variables that give a job its GPUs and its lease.
+---@param grant cudev.Grant
+---@param by_uuid boolean?
+---@return table<string, string>
+function pick.variables(grant, by_uuid)
+  local survey, visible = grant.decision.survey, require("cudev.machine.visible")
+  local variables = visible.variables(grant.choice.gpus, survey.snapshot, by_uuid or survey.is_from_cuda)
+  if grant.record and grant.record.kind ~= "claim" then
+    variables.CUDEV_LEASE = grant.record.id
+  end
+  return variables
+end
+
 return pick

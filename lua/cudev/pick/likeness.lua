@@ -3,7 +3,7 @@
 local tables = require("cudev.util.tables")
 
 ---The fields that have no bearing on which GPUs will do. A policy is known by its name.
-local IGNORED = tables.set({ "note", "command", "timeout", "lasts", "needs", "policy" })
+local IGNORED = tables.set({ "note", "command", "timeout", "for", "is_reservation", "needs", "policy" })
 
 ---@param value any
 ---@return string

@@ -43,8 +43,10 @@ return function(decision)
     if gpu.leases[1] then
       reason = LEASED
     end
-    if not groups[reason] then
-      order[#order + 1] = reason
+    if not groups[reason] and reason == LEASED then
+      table.insert(order, 1, reason)
+    elseif not groups[reason] then
+      table.insert(order, reason)
     end
     table.insert(tables.group(groups, reason), gpu)
   end

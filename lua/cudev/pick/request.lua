@@ -4,21 +4,14 @@ local config = require("cudev.pick.config")
 local failure = require("cudev.util.failure")
 local options = require("cudev.util.options")
 local policy = require("cudev.pick.policy")
+local rules = require("cudev.pick.rules")
 local tables = require("cudev.util.tables")
 local units = require("cudev.util.units")
 
 local request = {}
 
----@param kind type
----@return fun(value: any): any, string?
-local function typed(kind)
-  return function(value)
-    if type(value) == kind then
-      return value
-    end
-    return nil, ("a %s was expected, got %s"):format(kind, type(value))
-  end
-end
+---The smallest cap that holds a CUDA context, on any GPU.
+local LEAST_CAP = 768 << 20
 
 ---@param value any An index, a UUID or its prefix, a snapshot's GPU, text such as "0-3,7", or a list of these.
 ---@return cudev.GpuSet?
@@ -123,24 +116,25 @@ request.READERS = {
   min_free = units.size,
   max_util = percentage,
   min_cc = units.capability,
-  name = typed("string"),
+  name = options.typed("string"),
   gpus = gpu_set,
   exclude = gpu_set,
-  idle = typed("boolean"),
+  idle = options.typed("boolean"),
   idle_for = units.duration,
   idle_under = units.size,
   ignore = process_names,
   where = function(value) return require("cudev.pick.where").compile(value) end,
   policy = policy.check_name,
-  verify = typed("boolean"),
+  verify = options.typed("boolean"),
   wait = units.duration,
   timeout = units.duration,
   share = share,
+  cap = share,
   max_held = options.positive,
-  note = typed("string"),
+  note = options.typed("string"),
 }
 
-local LEASE_ONLY = { "share", "max_held", "note" }
+local LEASE_ONLY = { "share", "cap", "max_held", "note" }
 
 ---@param wanted cudev.Request
 ---@return table<string, true>? fields nil for all.
@@ -159,12 +153,47 @@ local function readings_for(wanted)
   return needs
 end
 
----@param given table Options that have been read.
+---A cap is a share too. Of the two, the one that is set last counts.
+---@param wanted cudev.Request
+---@param layers table[]
+local function settle_share(wanted, layers)
+  for _, layer in ipairs(layers) do
+    if layer.share and layer.cap then
+      failure.raise("USAGE", "give share or cap, not both: a cap is a share that is enforced")
+    elseif layer.share or layer.cap then
+      wanted.share, wanted.cap = layer.share or layer.cap, layer.cap
+    end
+  end
+end
+
+---@param wanted cudev.Request Has a share.
+---@param is_asked boolean Whether the caller asked for a cap, which then cannot become a promise.
+local function settle_cap(wanted, is_asked)
+  if not wanted.cap_obstacle or not (wanted.cap or wanted.site.enforce) then
+    return
+  end
+  local obstacle = wanted.cap_obstacle()
+  if obstacle and is_asked then
+    failure.raise("UNSUPPORTED", "a cap cannot work here: %s; --share would promise the memory instead", obstacle)
+  elseif obstacle then
+    wanted.cap = nil
+    return
+  end
+  wanted.cap, wanted.least_cap = wanted.share, LEAST_CAP
+  if (wanted.share.bytes or LEAST_CAP) < LEAST_CAP then
+    failure.raise("USAGE", "%s", require("cudev.pick.shares").too_small_a_cap(wanted.share.bytes, wanted))
+  end
+end
+
+---@param asked cudev.Options?
 ---@param kind "pick"|"lease"
+---@param extras table? Fields of the request that are no options.
 ---@return cudev.Request
-function request.from_values(given, kind)
+function request.from_options(asked, kind, extras)
+  local given = options.read(asked, request.READERS)
   local site, user = config.read(request.READERS)
-  local wanted = tables.merge({ count = 1, policy = "most-free" }, site, user, given, { kind = kind })
+  local wanted = tables.merge({ count = 1, policy = "most-free" }, site, user, given, extras or {}, { kind = kind })
+  settle_share(wanted, { site, user, given })
   wanted.site = { exclude = site.exclude, where = site.where }
   wanted.exclude, wanted.where = given.exclude or user.exclude, given.where or user.where
   wanted.ignore = tables.joined(site.ignore or {}, tables.joined(user.ignore or {}, given.ignore or {}))
@@ -183,14 +212,15 @@ function request.from_values(given, kind)
   if wanted.count == "all" then
     wanted.least = 1
   end
+  if kind == "lease" then
+    rules.apply(wanted)
+  end
+  if wanted.share then
+    settle_cap(wanted, given.cap ~= nil)
+  end
   wanted.policy, wanted.policy_name = policy.load(wanted.policy)
   wanted.needs = readings_for(wanted)
   return wanted
 end
-
----@param given cudev.Options?
----@param kind "pick"|"lease"
----@return cudev.Request
-function request.from_options(given, kind) return request.from_values(options.read(given, request.READERS), kind) end
 
 return request

@@ -35,6 +35,26 @@ local function bytes_of(gpu, share)
 end
 
 ---@param gpu cudev.Gpu
+---@param share cudev.Share
+---@return integer bytes
+function shares.asked(gpu, share) return (bytes_of(gpu, share)) end
+
+---@param bytes integer
+---@param request cudev.Request
+---@return string reason
+function shares.too_small_a_cap(bytes, request)
+  local size = units.format_size
+  local reason = ("a cap of %s cannot hold a CUDA context; the least is %s"):format(
+    size(bytes),
+    size(request.least_cap)
+  )
+  if request.site.enforce then
+    return reason .. ", and the site's rules make every share a cap"
+  end
+  return reason
+end
+
+---@param gpu cudev.Gpu
 ---@return integer bytes What no lease has been promised.
 local function unpromised(gpu)
   local left = shares.capacity(gpu) or 0

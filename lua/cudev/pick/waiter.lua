@@ -215,7 +215,7 @@ function Waiter:wait(decision, holdings, read)
       self:enrol(decision, holdings)
     end
     if self.pending.request.on_wait then
-      self.pending.request.on_wait(decision)
+      self.pending.request.on_wait(decision, self:worth_keeping(decision, holdings))
     end
     self:pause(holdings, seconds)
     holdings, seconds = read(), RECHECK

@@ -7,6 +7,7 @@ local failure = {}
 ---@field message string One line.
 ---@field details string[]? More lines, such as each GPU's verdict.
 ---@field unanswered boolean? A TIMEOUT that is the driver's, not a wait's.
+---@field is_ruled boolean? A NO_MATCH that the site's rules gave, not the machine.
 local Failure = {}
 
 ---@return string

@@ -57,6 +57,31 @@ function files.exists(path)
   return file ~= nil or (errno ~= ENOENT and errno ~= ENOTDIR)
 end
 
+---@param path string
+---@return string
+function files.absolute(path)
+  if path:find("^/") then
+    return path
+  end
+  return failure.check(require("cudev.core").system.folder()) .. "/" .. path
+end
+
+---@param name string A path, or a name to look for in PATH as exec does.
+---@return string? path
+function files.find_program(name)
+  local is_program = require("cudev.core").system.is_program
+  local folders = (os.getenv("PATH") or "/bin:/usr/bin") .. ":"
+  if name:find("/") then
+    folders = ":"
+  end
+  for folder in folders:gmatch("([^:]*):") do
+    local path = folder:gsub(".+", "%0/") .. name
+    if is_program(path) then
+      return path
+    end
+  end
+end
+
 ---Runs a trusted Lua file that must return a table.
 ---@param path string
 ---@param what string

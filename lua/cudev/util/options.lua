@@ -20,6 +20,17 @@ function options.positive(value)
   return number
 end
 
+---@param kind type
+---@return fun(value: any): any, string?
+function options.typed(kind)
+  return function(value)
+    if type(value) == kind then
+      return value
+    end
+    return nil, ("a %s was expected, got %s"):format(kind, type(value))
+  end
+end
+
 ---@param key any
 ---@param value any
 ---@param readers cudev.OptionReaders

@@ -1,10 +1,31 @@
--- What /proc says of a process.
+-- What /proc says of processes.
+
+local system = require("cudev.core").system
+local tables = require("cudev.util.tables")
 
 local processes = {}
 
+processes.SIGNALS = {
+  HUP = 1,
+  INT = 2,
+  QUIT = 3,
+  ABRT = 6,
+  BUS = 7,
+  FPE = 8,
+  KILL = 9,
+  USR1 = 10,
+  SEGV = 11,
+  PIPE = 13,
+  TERM = 15,
+  CHLD = 17,
+  CONT = 18,
+  STOP = 19,
+  TSTP = 20,
+  WINCH = 28,
+}
+
 ---@class cudev.ProcessState
 ---@field pid integer
----@field name string
 ---@field parent integer
 ---@field started integer In clock ticks since the boot. With the id, it tells a process from every other.
 
@@ -16,16 +37,61 @@ function processes.read(pid, file)
   return opened and opened:read("a")
 end
 
-local STAT = "^%d+ %((.*)%) (%S) (%d+)" .. (" %S+"):rep(15) .. " (%d+) %S+ (%d+)"
+local STAT = "^%d+ %(.*%) (%S) (%d+)" .. (" %S+"):rep(15) .. " (%d+) %S+ (%d+)"
 
 ---@param pid integer
 ---@return cudev.ProcessState? state nil if it has ended.
 function processes.find(pid)
-  local name, state, parent, threads, started = (processes.read(pid, "stat") or ""):match(STAT)
-  if not name or (state:find("[ZX]") and tonumber(threads) <= 1) then
+  local state, parent, threads, started = (processes.read(pid, "stat") or ""):match(STAT)
+  if not state or (state:find("[ZX]") and tonumber(threads) <= 1) then
     return nil
   end
-  return { pid = pid, name = name, parent = tonumber(parent), started = tonumber(started) }
+  return { pid = pid, parent = tonumber(parent), started = tonumber(started) }
+end
+
+---@return integer[]
+function processes.ids()
+  return tables.map(system.list_folder("/proc") or {}, function(name) return math.tointeger(tonumber(name)) end)
+end
+
+---@param process { pid: integer, started: integer }
+---@return boolean is_running False also if another process now has its id.
+function processes.is_running(process)
+  local now = processes.find(process.pid)
+  return now ~= nil and now.started == process.started
+end
+
+---@param pid integer
+---@param name string
+---@return string? value As the process was started with it.
+function processes.variable(pid, name)
+  return ("\0" .. (processes.read(pid, "environ") or "")):match("%z" .. name .. "=(%Z*)")
+end
+
+---@param pid integer
+---@param name string A file's, without its folder.
+---@return boolean
+function processes.has_open_for_writing(pid, name)
+  local folder = ("/proc/%d/fd/"):format(pid)
+  for _, descriptor in ipairs(system.list_folder(folder) or {}) do
+    if (system.read_link(folder .. descriptor) or ""):find("/" .. name, 1, true) then
+      local flags = (processes.read(pid, "fdinfo/" .. descriptor) or ""):match("flags:%s*(%d+)")
+      if flags and tonumber(flags, 8) & 3 ~= 0 then
+        return true
+      end
+    end
+  end
+  return false
+end
+
+---@param descriptor integer From system.catch_signals, and readable.
+---@return table<integer, true> signals
+function processes.take_signals(descriptor)
+  local INFO_BYTES, bytes, signals = 128, system.read_once(descriptor) or "", {}
+  for at = 1, #bytes, INFO_BYTES do
+    signals[string.unpack("I4", bytes, at)] = true
+  end
+  return signals
 end
 
 ---@param pid integer

@@ -54,6 +54,16 @@ function tables.pluck(list, key)
   return tables.map(list, function(item) return item[key] end)
 end
 
+---@param list string? With commas between its items.
+---@return string[] items Without the empty ones.
+function tables.split(list)
+  local items = {}
+  for item in (list or ""):gmatch("[^,]+") do
+    items[#items + 1] = item
+  end
+  return items
+end
+
 ---@generic T
 ---@param list T[]
 ---@return table<T, true>

@@ -65,6 +65,14 @@ end
 ---@return string quoted For a message.
 function text.quote(name) return '"' .. text.clip(name, 200) .. '"' end
 
+---@param value any
+---@param width integer
+---@return string cell Printable, and clipped or padded to that many columns.
+function text.cell(value, width)
+  local clipped = text.clip(value, width)
+  return clipped .. (" "):rep(width - text.width(clipped))
+end
+
 ---@param word string
 ---@return string quoted For a POSIX shell.
 function text.shell_word(word)

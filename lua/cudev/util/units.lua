@@ -65,6 +65,17 @@ function units.duration(value)
   return (amount + 0.0) * SECONDS[unit]
 end
 
+---@param value any
+---@return number? seconds A duration that a lease can last.
+---@return string? cause
+function units.term(value)
+  local seconds, cause = units.duration(value)
+  if seconds and (seconds <= 0 or seconds > 366 * SECONDS.d) then
+    return nil, "a lease lasts more than 0s and at most 366d"
+  end
+  return seconds, cause
+end
+
 ---@param value any 8.6, "8.6", 86 or "sm_86"; 8 is 8.0.
 ---@return integer? sm 10 * major + minor.
 ---@return string? cause
@@ -117,6 +128,17 @@ function units.format_duration(seconds)
     return ("%.2gs"):format(math.max(seconds, 0))
   end
   return ("%.0fs"):format(seconds)
+end
+
+---@param seconds number
+---@return string spelt In the largest unit that needs no rounding.
+function units.format_exact_duration(seconds)
+  for _, unit in ipairs({ "h", "m" }) do
+    if seconds % SECONDS[unit] == 0 then
+      return ("%.0f%s"):format(seconds / SECONDS[unit], unit)
+    end
+  end
+  return ("%.10gs"):format(seconds)
 end
 
 return units

@@ -10,6 +10,7 @@
     X(NVML_SUCCESS, 0)                                      \
     X(NVML_ERROR_NOT_SUPPORTED, 3)                          \
     X(NVML_ERROR_NO_PERMISSION, 4)                          \
+    X(NVML_ERROR_NOT_FOUND, 6)                              \
     X(NVML_ERROR_INSUFFICIENT_SIZE, 7)                      \
     X(NVML_ERROR_INSUFFICIENT_POWER, 8)                     \
     X(NVML_ERROR_DRIVER_NOT_LOADED, 9)                      \
@@ -75,6 +76,11 @@ typedef struct {
     unsigned gpuInstanceId, computeInstanceId;
 } nvmlProcessInfo_t;
 typedef struct {
+    unsigned pid;
+    unsigned long long timeStamp;
+    unsigned smUtil, memUtil, encUtil, decUtil;
+} nvmlProcessUtilizationSample_t;
+typedef struct {
     unsigned version, sensorType;
     int temperature;
 } nvmlTemperature_t;
@@ -107,6 +113,9 @@ _Static_assert(sizeof(nvmlPciInfo_t) == 68 && offsetof(nvmlPciInfo_t, busId) == 
 _Static_assert(sizeof(nvmlMemory_t) == 24 && offsetof(nvmlMemory_t, free) == 8, "nvmlMemory_t");
 _Static_assert(sizeof(nvmlMemory_v2_t) == 40 && offsetof(nvmlMemory_v2_t, free) == 24, "nvmlMemory_v2_t");
 _Static_assert(sizeof(nvmlProcessInfo_t) == 24 && offsetof(nvmlProcessInfo_t, usedGpuMemory) == 8, "process");
+_Static_assert(sizeof(nvmlProcessUtilizationSample_t) == 32 &&
+                   offsetof(nvmlProcessUtilizationSample_t, smUtil) == 16,
+               "sample");
 _Static_assert(sizeof(nvmlTemperature_t) == 12 && offsetof(nvmlTemperature_t, temperature) == 8,
                "temperature");
 _Static_assert(sizeof(nvmlDeviceAttributes_t) == 40 &&
@@ -145,6 +154,8 @@ _Static_assert(sizeof(nvmlGpuFabricInfoV_t) == 40 && offsetof(nvmlGpuFabricInfoV
     X(nvmlDeviceGetGraphicsRunningProcesses_v2, (nvmlDevice_t, unsigned *, nvmlProcessInfo_t *))   \
     X(nvmlDeviceGetMPSComputeRunningProcesses_v3, (nvmlDevice_t, unsigned *, nvmlProcessInfo_t *)) \
     X(nvmlDeviceGetMPSComputeRunningProcesses_v2, (nvmlDevice_t, unsigned *, nvmlProcessInfo_t *)) \
+    X(nvmlDeviceGetProcessUtilization,                                                             \
+      (nvmlDevice_t, nvmlProcessUtilizationSample_t *, unsigned *, unsigned long long))            \
     X(nvmlDeviceGetMigMode, (nvmlDevice_t, unsigned *, unsigned *))                                \
     X(nvmlDeviceGetMaxMigDeviceCount, (nvmlDevice_t, unsigned *))                                  \
     X(nvmlDeviceGetMigDeviceHandleByIndex, (nvmlDevice_t, unsigned, nvmlDevice_t *))               \

@@ -51,12 +51,13 @@ static cudev_status write_draft(const char *draft, const cudev_record *record, i
     return status;
 }
 
-cudev_status cudev_ledger_publish(const char *folder, const char *name, const cudev_record *record, time_t date,
-                                  cudev_entry *out, cudev_error *err)
+cudev_status cudev_ledger_publish(const char *folder, const char *name, const cudev_record *record,
+                                  time_t date, cudev_entry *out, cudev_error *err)
 {
     char draft[PATH_MAX];
     if (snprintf(out->path, sizeof out->path, "%s/%s", folder, name) >= PATH_MAX ||
-        snprintf(draft, sizeof draft, "%s/.%012llx", folder, (unsigned long long)cudev_file_token()) >= PATH_MAX)
+        snprintf(draft, sizeof draft, "%s/.%012llx", folder, (unsigned long long)cudev_file_token()) >=
+            PATH_MAX)
         return cudev_error_set(err, CUDEV_IO, "the ledger's path is too long");
 
     cudev_status status = write_draft(draft, record, &out->fd, err);

@@ -22,8 +22,8 @@ typedef struct {
 cudev_status cudev_ledger_make(const char *folder, cudev_error *err);
 
 /* Replaces a file of that name in one step. `date` is the file's time in seconds; 0 is now. */
-cudev_status cudev_ledger_publish(const char *folder, const char *name, const cudev_record *record, time_t date,
-                                  cudev_entry *out, cudev_error *err);
+cudev_status cudev_ledger_publish(const char *folder, const char *name, const cudev_record *record,
+                                  time_t date, cudev_entry *out, cudev_error *err);
 
 /* False if its file has been removed. */
 bool cudev_ledger_touch(const cudev_entry *entry);

@@ -1,4 +1,4 @@
-/* One record of the ledger, as text. docs/formats.md describes the format. */
+/* One record of the ledger, as text. docs/ledger.md describes the format. */
 #ifndef CUDEV_CORE_LEDGER_RECORD_H
 #define CUDEV_CORE_LEDGER_RECORD_H
 
@@ -11,9 +11,9 @@ enum { CUDEV_RECORD_FORMAT = 1, CUDEV_RECORD_LIMIT = 65536 };
 /* Times are microseconds since 1970. */
 /* clang-format off */
 #define CUDEV_RECORD_FIELDS(TEXT, NUMBER) \
-    TEXT(kind) TEXT(id) TEXT(gpus) TEXT(within) TEXT(command) TEXT(note) \
+    TEXT(kind) TEXT(id) TEXT(gpus) TEXT(within) TEXT(command) TEXT(note) TEXT(visible) TEXT(idle) \
     NUMBER(share) NUMBER(count) NUMBER(max_held) NUMBER(pid) NUMBER(pid_namespace) NUMBER(since) NUMBER(until) \
-    NUMBER(urgent)
+    NUMBER(urgent) NUMBER(cap) NUMBER(deadline) NUMBER(pid_start)
 /* clang-format on */
 
 #define CUDEV_RECORD_TEXT(name) const char *name;

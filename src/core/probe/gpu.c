@@ -141,7 +141,7 @@ static void report_slice(probed_gpu *gpu, cudev_readings wanted, cudev_report *r
         cudev_report_integer(report, "multiprocessors", attributes.multiprocessorCount);
     report_memory(gpu, report);
     if (wanted.processes)
-        cudev_probe_processes(gpu, report);
+        cudev_probe_processes(gpu, wanted.loads, report);
     cudev_report_close(report);
 }
 
@@ -187,7 +187,7 @@ static void report_readings(probed_gpu *gpu, cudev_readings wanted, cudev_report
         cudev_probe_gpu_health(gpu, report);
     report_affinity(gpu, wanted, report);
     if (wanted.processes)
-        cudev_probe_processes(gpu, report);
+        cudev_probe_processes(gpu, wanted.loads, report);
     report_slices(gpu, wanted, report);
 }
 

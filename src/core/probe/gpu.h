@@ -29,7 +29,7 @@ bool cudev_probe_location(const nvmlPciInfo_t *info, char text[CUDEV_PCI_TEXT]);
 /* False, with nothing reported, for a device that is no GPU. */
 bool cudev_probe_gpu(probed_gpu *gpu, unsigned index, cudev_readings wanted, cudev_report *report);
 void cudev_probe_gpu_health(probed_gpu *gpu, cudev_report *report);
-void cudev_probe_processes(probed_gpu *gpu, cudev_report *report);
+void cudev_probe_processes(probed_gpu *gpu, bool with_loads, cudev_report *report);
 void cudev_probe_links(probed_gpu *gpus, unsigned count, cudev_report *report);
 
 #endif

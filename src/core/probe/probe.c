@@ -39,6 +39,8 @@ static cudev_status read_machine(cudev_readings wanted, cudev_report *report, cu
         report_versions(report);
     cudev_report_open(report, "gpus");
     for (unsigned index = 0; index < count; index++) {
+        if (wanted.only >= 0 && index != (unsigned)wanted.only)
+            continue;
         probed_gpu *gpu = &gpus[ours];
         gpu->ailment = NVML(nvmlDeviceGetHandleByIndex_v2, index, &gpu->handle);
         /* A GPU that a cgroup or its file's permissions keep from us is not ours, and CUDA skips it too. */

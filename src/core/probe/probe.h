@@ -10,12 +10,13 @@
 /* clang-format off */
 #define CUDEV_READINGS(X) \
     X(versions) X(minor) X(multiprocessors) X(utilization) X(temperature) X(power) X(display) X(health) \
-    X(cpus) X(nodes) X(processes) X(links)
+    X(cpus) X(nodes) X(processes) X(loads) X(links)
 /* clang-format on */
 
 #define CUDEV_READING_FLAG(name) bool name;
 typedef struct {
     CUDEV_READINGS(CUDEV_READING_FLAG)
+    int only; /* the index of the one GPU to read, or -1 for all */
 } cudev_readings;
 
 /* CUDEV_UNSUPPORTED: there is no working NVML. CUDEV_TIMEOUT: one of its calls has not returned. */

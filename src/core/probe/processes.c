@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/system.h"
 #include "core/probe/gpu.h"
 
@@ -103,7 +104,38 @@ static bool is_listed(const process_list *lists, int count, unsigned pid)
     return false;
 }
 
-void cudev_probe_processes(probed_gpu *gpu, cudev_report *report)
+enum { MOST_SAMPLES = 512 };
+
+typedef struct {
+    nvmlProcessUtilizationSample_t items[MOST_SAMPLES];
+    unsigned count;
+} load_samples;
+
+/* Of the last second. The driver has no sample of a process that did nothing. */
+static bool fetch_loads(probed_gpu *gpu, load_samples *samples)
+{
+    unsigned long long since = (unsigned long long)((cudev_now(CLOCK_REALTIME) - 1) * 1e6);
+    samples->count = MOST_SAMPLES;
+    nvmlReturn_t result =
+        NVML(nvmlDeviceGetProcessUtilization, gpu->handle, samples->items, &samples->count, since);
+    if (result == NVML_ERROR_NOT_FOUND)
+        samples->count = 0;
+    return (result == NVML_SUCCESS || result == NVML_ERROR_NOT_FOUND) && samples->count <= MOST_SAMPLES;
+}
+
+static void report_load(const load_samples *samples, unsigned pid, cudev_report *report)
+{
+    unsigned total = 0, count = 0;
+    for (unsigned i = 0; i < samples->count; i++) {
+        if (samples->items[i].pid == pid && samples->items[i].smUtil <= 100) {
+            total += samples->items[i].smUtil;
+            count++;
+        }
+    }
+    cudev_report_integer(report, "utilization", count ? total / count : 0);
+}
+
+void cudev_probe_processes(probed_gpu *gpu, bool with_loads, cudev_report *report)
 {
     enum { COMPUTE, MPS, GRAPHICS, LISTS };
     process_list lists[LISTS] = {0};
@@ -111,6 +143,9 @@ void cudev_probe_processes(probed_gpu *gpu, cudev_report *report)
     if (FETCH(nvmlDeviceGetComputeRunningProcesses, &lists[COMPUTE])) {
         (void)FETCH(nvmlDeviceGetMPSComputeRunningProcesses, &lists[MPS]);
         (void)FETCH(nvmlDeviceGetGraphicsRunningProcesses, &lists[GRAPHICS]);
+        load_samples samples;
+        with_loads =
+            with_loads && (lists[COMPUTE].count || lists[GRAPHICS].count) && fetch_loads(gpu, &samples);
         cudev_report_open(report, "processes");
         for (int kind = 0; kind < LISTS; kind++) {
             for (unsigned i = 0; i < lists[kind].count; i++) {
@@ -123,6 +158,8 @@ void cudev_probe_processes(probed_gpu *gpu, cudev_report *report)
                 if (kind != GRAPHICS && is_listed(&lists[GRAPHICS], 1, process->pid))
                     cudev_report_flag(report, "graphics", true);
                 report_reading(report, "memory", process->usedGpuMemory);
+                if (with_loads && kind != MPS) /* the server does its clients' work */
+                    report_load(&samples, process->pid, report);
                 report_identity(process->pid, report);
                 cudev_report_close(report);
             }

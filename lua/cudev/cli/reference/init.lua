@@ -47,6 +47,18 @@ return {
         .. "`NO_MATCH`, `TIMEOUT`, `NO_DRIVER`, `NO_DEVICE`, `BAD_INPUT` or `IO`.",
     },
     { "cudev.acquire(options)", "The same, as a Lease." },
+    {
+      'cudev.submit{ command = { "python", "train.py" }, … }',
+      'Queues a job, and gives its number. It takes the options of a lease but for functions, and `["for"]`, `after`, \z
+        `retries`, `first` and `format`, as the flags of `cudev submit`.'
+        .. FAILS
+        .. "the codes of `cudev.pick`, or `UNSUPPORTED` where the `cudev` command is not on the `PATH`.",
+    },
+    {
+      "cudev.jobs()",
+      "All your jobs, by number: `{ id, state, command, note, cwd, gpus, submitted, started, ended, exit, signal, \z
+        tries, log, reason, peak_memory, mean_utilization, energy }`." .. FAILS .. "`BAD_INPUT` or `IO`.",
+    },
     { "cudev.device_count()", "0 with no driver or GPU. This and the next four start CUDA, and make no context." },
     { 'cudev.devices{ min_cc = "7.5" }', "A list of Device; the option may be left out." },
     {

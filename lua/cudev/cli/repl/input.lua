@@ -37,7 +37,7 @@ local function read_with_editing(readline, prompt)
     end,
   })
   while not is_done do
-    if system.await_input() then
+    if system.await_readable(math.huge, io.stdin) then
       readline.read_char()
     end
   end

@@ -172,7 +172,10 @@ end
 ---@return integer[]? numbers nil unless it is a rising list.
 local function numbers_in(word)
   local numbers = ranges.parse(word or "")
-  for i = 2, #(numbers or {}) do
+  if not numbers then
+    return nil
+  end
+  for i = 2, #numbers do
     if numbers[i] <= numbers[i - 1] then
       return nil
     end

@@ -1,0 +1,68 @@
+local console = require("cudev.cli.console")
+local failure = require("cudev.util.failure")
+local history = require("cudev.jobs.history")
+local job_commands = require("cudev.cli.job_commands")
+local queue = require("cudev.jobs.queue")
+local system = require("cudev.core").system
+
+local POLL, POLLS_FOR_A_TENDING = 0.1, 10
+
+---@param path string
+---@param from integer
+---@return integer copied_to
+local function copy(path, from)
+  local file <close>, message = io.open(path, "rb")
+  failure.check(file, message):seek("set", from)
+  ---@cast file -nil
+  for chunk in file:lines(1 << 16) do
+    console.write(chunk)
+  end
+  return (file:seek())
+end
+
+---@param job table One with no log.
+local function explain(job)
+  if not job.line then
+    failure.raise("BAD_INPUT", "job %d is a cudev run, whose output went where its command's did", job.id)
+  elseif job.tries > 0 then
+    failure.raise("BAD_INPUT", "the log of job %d has been cleared", job.id)
+  elseif job.state == "queued" then
+    console.note(("job %d has not started yet; -f would wait for it"):format(job.id))
+  else
+    console.note(("job %d never started: %s"):format(job.id, job.reason or "it was cancelled"))
+  end
+end
+
+---@type cudev.Command
+return {
+  summary = "Print a submitted job's output and errors.",
+  examples = { "cudev logs 12", "cudev logs -f 12" },
+  define = function(command)
+    command:flag("-f --follow", "Go on until the job has ended.")
+    command:argument("id", "The job's number."):argname("ID")
+  end,
+  run = function(args)
+    local ids = job_commands.ids({ args.id })
+    if #ids > 1 then
+      failure.raise("USAGE", "logs takes one job at a time")
+    end
+    local store <close> = job_commands.open()
+    local copied = 0
+    for round = 1, math.maxinteger do
+      local job = history.find(store, ids)[1]
+      ---@cast store -nil
+      local is_last = queue.has_ended(job) or not args.follow or not job.line
+      if job.has_log == 1 then
+        copied = copy(store:log_of(job.id), copied)
+      elseif is_last then
+        explain(job)
+      end
+      if is_last then
+        return
+      elseif round % POLLS_FOR_A_TENDING == 0 then
+        job_commands.tend(store)
+      end
+      system.sleep(POLL)
+    end
+  end,
+}

@@ -1,0 +1,75 @@
+-- The keeper of a `cudev run`. It holds the lease until the job has ended, since some jobs close the descriptors that
+-- they inherit, and it adds the job to its user's history if it can.
+
+local Keeper = require("cudev.jobs.keeper")
+local Store = require("cudev.jobs.store")
+local processes = require("cudev.util.processes")
+local system = require("cudev.core").system
+
+---The descriptors that launch.start_keeper gives it. The second is readable once the job has ended.
+local BRIEF, JOB, ERRORS, LEASE = 3, 4, 5, { 6, 7 }
+local POLL = 0.02
+
+---@return cudev.Brief
+local function read_brief()
+  local chunks = {}
+  repeat
+    table.insert(chunks, system.read_once(BRIEF) or "")
+  until chunks[#chunks] == ""
+  return (require("dkjson").decode(table.concat(chunks)))
+end
+
+---@param keeper cudev.Keeper
+---@param can_watch boolean
+local function await_job(keeper, can_watch)
+  if can_watch then
+    repeat
+    until keeper:wait(nil, JOB)
+  else
+    while processes.is_running({ pid = keeper.record.pid, started = keeper.record.pid_start }) do
+      keeper:wait(POLL)
+    end
+  end
+end
+
+---@param _ string The lease's id, by which `cancel` finds this process.
+---@param can_watch boolean False before Linux 5.3.
+return function(_, can_watch)
+  system.set_name("cudev-keeper")
+  local brief = read_brief()
+  local keeper = Keeper.new(brief, ERRORS)
+  local has_folder, folder = pcall(Store.own_folder)
+  system.enter_folder("/")
+
+  ---@type cudev.Store, integer
+  local store, id
+  local function enter_history()
+    assert(has_folder, folder)
+    store = store or Store.open(folder)
+    id = id or require("cudev.jobs.tries").add_run(store, brief)
+  end
+  function keeper.save()
+    enter_history()
+    require("cudev.jobs.tries").save_use(store, id, keeper.usage)
+  end
+
+  await_job(keeper, can_watch)
+  if not brief.record.deadline and not brief.account then
+    system.close(ERRORS) -- whoever reads the job's errors waits for this
+    keeper.errors = -1
+  end
+  keeper:await_end_of_lease(function()
+    for _, descriptor in ipairs(LEASE) do
+      system.close(descriptor)
+    end
+  end)
+  pcall(function()
+    local outcome = { state = "ended", reason = keeper.reason }
+    if keeper.is_cancelled then
+      outcome = { state = "cancelled" }
+    end
+    enter_history()
+    require("cudev.jobs.tries").finish(store, id, outcome, keeper.usage)
+  end)
+  keeper:outlast_limits()
+end

@@ -1,0 +1,49 @@
+-- Finding a reservation that this user may change, and giving it a new end.
+
+local failure = require("cudev.util.failure")
+local holders = require("cudev.lease.holders")
+local ledger = require("cudev.lease.ledger")
+local records = require("cudev.lease.records")
+local system = require("cudev.core").system
+local tables = require("cudev.util.tables")
+
+local reservations = {}
+
+---@param id string
+---@return cudev.Record
+function reservations.find(id)
+  local found = ledger.read()
+  local record = tables.find(tables.joined(found, ledger.waiters(found)), function(each) return each.id == id end)
+  if not record then
+    failure.raise("BAD_INPUT", "there is no reservation %s", id)
+  end
+  ---@cast record -nil
+  if record.kind ~= "reservation" then
+    failure.raise("BAD_INPUT", "%s is a %s, not a reservation; it ends by itself", id, record.kind)
+  end
+  return record
+end
+
+---Its file is replaced in one step, so that nobody sees the GPUs free.
+---@param id string
+---@param seconds number From now.
+---@return cudev.Record
+function reservations.extend(id, seconds)
+  local record, rules = reservations.find(id), require("cudev.pick.rules")
+  if record.uid ~= system.uid() then
+    failure.raise("BAD_INPUT", "only its owner, %s, can extend %s", holders.of(record).user, id)
+  end
+  local old_end, new_end = record["until"], records.now() + math.floor(seconds * 1e6)
+  if new_end > old_end then
+    rules.settle_time(rules.read(), math.ceil((new_end - record.since) / 1e6))
+  end
+  record["until"] = new_end
+  failure.check(ledger.replace(record))
+  if records.now() >= old_end then -- its GPUs may have been granted in between
+    ledger.remove(record)
+    failure.raise("NO_MATCH", "the reservation %s ended before it could be extended", id)
+  end
+  return record
+end
+
+return reservations
