@@ -1,5 +1,5 @@
 -- Runs the benchmarks, and prints their tables as Markdown. With no GPU, those that need none.
---   usage: lua5.4 bench/run.lua BUILD [commands] [files] [host] [gpu]
+--   usage: lua5.4 bench/run.lua BUILD [commands] [host] [files] [gpu]
 
 package.path = "./?.lua;" .. package.path
 local cudev = require("cudev")
@@ -22,12 +22,12 @@ print(
 if gpu and is_wanted("commands") then
   require("bench.commands")()
 end
-if gpu and cudev.runtime_version() > 0 and is_wanted("files") then
-  require("bench.files")()
-end
 if is_wanted("host") then
   require("bench.sharing")()
   require("bench.scaling")()
+end
+if gpu and cudev.runtime_version() > 0 and is_wanted("files") then
+  require("bench.files")()
 end
 if gpu and cudev.runtime_version() > 0 and is_wanted("gpu") then
   assert(cudev.replay(nil))
