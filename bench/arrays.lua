@@ -1,18 +1,16 @@
 -- Sums along an axis and one-pass statistics, against PyTorch.
 
-local json = require("dkjson")
 local measure = require("bench.measure")
 
 local SHAPES = { { 1 << 22, 16 }, { 1 << 18, 256 }, { 4096, 16384 }, { 16, 1 << 22 } }
 
 ---@return table<string, number>
 local function time_pytorch()
-  local command = "python3 bench/torch_peer.py"
+  local command = "sums"
   for _, shape in ipairs(SHAPES) do
     command = command .. " " .. table.concat(shape, "x")
   end
-  local output <close> = assert(io.popen(command))
-  return (assert(json.decode(output:read("a")), "the benchmark needs python3 with PyTorch"))
+  return measure.pytorch(command)
 end
 
 ---@param m cudev.Manager

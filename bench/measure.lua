@@ -40,6 +40,28 @@ function measure.timed(work)
   end
 end
 
+---Deals out slices that never repeat soon, so that no contender finds its input in the L2 cache.
+---@param data cudev.Array
+---@return fun(n: integer): cudev.Array
+function measure.dealer(data)
+  local used = 0
+  return function(n)
+    used = (used + n - 1) // n * n
+    if used + n > #data then
+      used = 0
+    end
+    used = used + n
+    return data:slice(used - n + 1, used)
+  end
+end
+
+---@param arguments string For bench/torch_peer.py.
+---@return table<string, number> seconds
+function measure.pytorch(arguments)
+  local output <close> = assert(io.popen("python3 bench/torch_peer.py " .. arguments))
+  return (assert(require("dkjson").decode(output:read("a")), "the benchmark needs python3 with PyTorch"))
+end
+
 ---@param ... string
 function measure.row(...)
   print("| " .. table.concat({ ... }, " | ") .. " |")

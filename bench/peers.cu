@@ -10,6 +10,7 @@
 #include <cuda_fp16.h>
 #include <cusparse.h>
 #include <lua.hpp>
+#include <thrust/iterator/zip_iterator.h>
 
 namespace {
 
@@ -108,6 +109,62 @@ int cublas_reduce(lua_State *L)
     return give(L, time, narrow ? *(float *)out : *(double *)out);
 }
 
+struct SquaredDifference {
+    __device__ float operator()(thrust::tuple<float, float> pair) const
+    {
+        float difference = thrust::get<0>(pair) - thrust::get<1>(pair);
+        return difference * difference;
+    }
+};
+
+struct Add {
+    __device__ float operator()(float a, float b) const { return a + b; }
+};
+
+// squared_distance(pointer, other pointer, n), of f32
+int squared_distance(lua_State *L)
+{
+    auto pairs =
+        thrust::make_zip_iterator((const float *)lua_touserdata(L, 1), (const float *)lua_touserdata(L, 2));
+    int n = int(luaL_checkinteger(L, 3));
+    auto *total = reinterpret_cast<float *>(mapped);
+    size_t bytes = STORAGE_BYTES;
+    double time = seconds([&] {
+        CHECK(cub::DeviceReduce::TransformReduce(storage, bytes, pairs, total, n, Add(), SquaredDifference(),
+                                                 0.0F, stream));
+        CHECK(cudaStreamSynchronize(stream));
+    });
+    return give(L, time, *total);
+}
+
+// axpy(alpha, x, y, n), of f32
+int axpy(lua_State *L)
+{
+    auto alpha = float(luaL_checknumber(L, 1));
+    auto *x = (float *)lua_touserdata(L, 2), *y = (float *)lua_touserdata(L, 3);
+    int n = int(luaL_checkinteger(L, 4));
+    CHECK(cublasSetPointerMode(blas, CUBLAS_POINTER_MODE_HOST));
+    double time = seconds([&] {
+        CHECK(cublasSaxpy(blas, n, &alpha, x, 1, y, 1));
+        CHECK(cudaStreamSynchronize(stream));
+    });
+    return give(L, time, 0);
+}
+
+__global__ void nothing() {}
+
+// empty_launches(count): all are queued, and then waited for
+int empty_launches(lua_State *L)
+{
+    lua_Integer count = luaL_checkinteger(L, 1);
+    double time = seconds([&] {
+        for (lua_Integer i = 0; i < count; i++)
+            nothing<<<1, 1, 0, stream>>>();
+        CHECK(cudaStreamSynchronize(stream));
+    });
+    return give(L, time, 0);
+}
+
 // malloc_async(bytes, times): seconds for one allocation and its free
 int malloc_async(lua_State *L)
 {
@@ -130,8 +187,8 @@ __global__ void multiply(double *y, const double *x, int n)
         y[i] *= x[i];
 }
 
-// cg(n, nonzeros, iterations, offsets, columns, values, b, inverse diagonal, 5n doubles of room): the loop of
-// examples/cg.lua. Gives the seconds of one iteration, and the norm of the last residual.
+// cg(n, nonzeros, iterations, offsets, columns, values, b, inverse diagonal, 5n doubles of room): the method
+// of examples/cg.lua. Gives the seconds of one iteration, and the norm of the last residual.
 int conjugate_gradient(lua_State *L)
 {
     int n = int(luaL_checkinteger(L, 1)), iterations = int(luaL_checkinteger(L, 3));
@@ -201,6 +258,9 @@ extern "C" int luaopen_peers(lua_State *L)
     CHECK(cusparseSetStream(sparse, stream));
     static const luaL_Reg functions[] = {{"cub", cub_reduce},
                                          {"cublas", cublas_reduce},
+                                         {"squared_distance", squared_distance},
+                                         {"axpy", axpy},
+                                         {"empty_launches", empty_launches},
                                          {"malloc_async", malloc_async},
                                          {"cg", conjugate_gradient},
                                          {nullptr, nullptr}};

@@ -8,6 +8,8 @@ local processes = {}
 
 processes.folder = assert(assert(io.popen("mktemp -d -p /dev/shm")):read("l"))
 
+system.set_variable("XDG_CACHE_HOME", processes.folder .. "/cache")
+
 local ledgers = 0
 
 ---From now on, this process and its children use an empty ledger.

@@ -7,21 +7,6 @@ local POWERS = { 10, 12, 14, 16, 17, 18, 19, 20, 22, 24, 26, 28, 30 }
 local SIZES = { f16 = 2, f32 = 4, f64 = 8, i32 = 4 }
 local GiB = 1 << 30
 
----Deals out slices that never repeat soon, so that no contender finds its input in the L2 cache.
----@param data cudev.Array
----@return fun(n: integer): cudev.Array
-local function dealer(data)
-  local used = 0
-  return function(n)
-    used = (used + n - 1) // n * n
-    if used + n > #data then
-      used = 0
-    end
-    used = used + n
-    return data:slice(used - n + 1, used)
-  end
-end
-
 ---@param op string
 ---@param x cudev.Array
 ---@param y cudev.Array?
@@ -135,7 +120,7 @@ return function(m, peak)
   measure.table("Times as fast as CUB", "elements", table.unpack(size_titles()))
   for _, dtype in ipairs({ "f16", "f32", "f64", "i32" }) do
     local data <close> = assert(m:random(16 * GiB // SIZES[dtype], dtype, 1))
-    local deal, cells = dealer(data), { dtype }
+    local deal, cells = measure.dealer(data), { dtype }
     m:sync()
     for _, op in ipairs({ "sum", "min", "max", "argmax" }) do
       local points = against_cub(deal, op, dtype)

@@ -4,6 +4,7 @@
 package.path = "./?.lua;" .. package.path
 local cudev = require("cudev")
 local measure = require("bench.measure")
+local processes = require("bench.processes")
 
 local build, wanted = arg[1], require("cudev.util.tables").set({ table.unpack(arg, 2) })
 local machine = cudev.snapshot()
@@ -37,8 +38,9 @@ if gpu and cudev.runtime_version() > 0 and is_wanted("gpu") then
   chart:write(require("bench.chart")(require("bench.reductions")(m, peak), m.device:name()))
   m:collect()
   require("bench.arrays")(m, peak)
+  require("bench.expressions")(m, peak)
   require("bench.scratch")(m)
   require("bench.solver")(m)
 end
-require("bench.processes").clean_up()
+processes.clean_up()
 print(("\n%d figures missed their targets"):format(measure.missed))

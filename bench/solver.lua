@@ -1,4 +1,4 @@
--- An iteration of examples/cg.lua, against the same loop in C on cuBLAS and cuSPARSE.
+-- An iteration of examples/cg.lua, against the same method in C on cuBLAS and cuSPARSE.
 
 local measure = require("bench.measure")
 local peers = require("peers")
@@ -74,7 +74,7 @@ return function(m)
   measure.row(
     "C, on cuBLAS and cuSPARSE",
     measure.micros(theirs),
-    measure.judge(theirs >= ours, "%.2f", theirs / ours),
-    "1"
+    measure.judge(theirs >= 1.6 * ours, "%.2f", theirs / ours),
+    "1.6"
   )
 end

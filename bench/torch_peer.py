@@ -1,4 +1,7 @@
-"""Times PyTorch on the benchmark's work, and prints the medians in seconds as one JSON object."""
+"""Times PyTorch on the benchmark's work, and prints the medians in seconds as one JSON object.
+
+usage: torch_peer.py sums ROWSxCOLS... | distances POWER_OF_TWO...
+"""
 
 import json
 import statistics
@@ -18,7 +21,17 @@ def median_seconds(work: Callable[[int], object], repeats: int) -> float:
     return statistics.median(times[5:])
 
 
-def main() -> None:
+def squared_distances(powers: list[str]) -> dict[str, float]:
+    data = torch.rand(2**32, device="cuda")
+    distance = torch.compile(lambda a, b: ((a - b) ** 2).sum(), dynamic=False)
+    results = {}
+    for power in powers:
+        pairs = [pair.unbind() for pair in data.view(-1, 2, 2 ** int(power))[:256]]
+        results[power] = median_seconds(lambda turn: distance(*pairs[turn % len(pairs)]).item(), 200)
+    return results
+
+
+def sums(shapes: list[str]) -> dict[str, float]:
     data = torch.rand(2**30, device="cuda")
     wait = torch.cuda.current_stream().synchronize
     wait()
@@ -26,14 +39,14 @@ def main() -> None:
     results = {
         "stats": median_seconds(lambda _: (data.sum(), data.aminmax(), torch.var_mean(data), wait()), 30),
     }
-    for shape in sys.argv[1:]:
+    for shape in shapes:
         rows, cols = map(int, shape.split("x"))
         matrices = data.view(-1, rows, cols).unbind()
         for axis in (1, 2):
             results[f"{shape}/{axis}"] = median_seconds(
                 lambda turn: (matrices[turn % len(matrices)].sum(axis - 1), wait()), 200
             )
-    print(json.dumps(results))
+    return results
 
 
-main()
+print(json.dumps({"sums": sums, "distances": squared_distances}[sys.argv[1]](sys.argv[2:])))

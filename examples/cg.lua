@@ -5,19 +5,17 @@
 
 local cudev = require("cudev")
 
----@param m cudev.Manager
+local ASYNC = { async = true }
+
 ---@param A cudev.Matrix
 ---@return cudev.Array
-local function inverse_diagonal(m, A)
-  local diagonal <close> = A:diagonal()
-  local values = diagonal:table()
-  for row, value in ipairs(values) do
-    if value <= 0 then
-      error(("the matrix is not positive definite: row %d has %g on the diagonal"):format(row, value), 0)
-    end
-    values[row] = 1 / value
+local function inverse_diagonal(A)
+  local diagonal = A:diagonal()
+  if #diagonal > 0 and diagonal:min() <= 0 then
+    local row = diagonal:le(0):argmax()
+    error(("the matrix is not positive definite: row %d has %g on the diagonal"):format(row, diagonal[row]), 0)
   end
-  return (assert(m:array(values, A.dtype)))
+  return diagonal:copy(1 / diagonal)
 end
 
 ---Starts from x = 0, and stops once the residual's norm is at most `tolerance` times that of b.
@@ -33,26 +31,23 @@ local function solve(m, A, b, options)
   options = options or {}
   local n, residual = #b, b:norm()
   local target, max_iterations = (options.tolerance or 1e-10) * residual, options.max_iterations or (10 * n)
-  local inverse <close> = inverse_diagonal(m, A)
+  local inverse <close> = inverse_diagonal(A)
   local x = assert(m:zeros(n, A.dtype))
-  local r <close> = assert(m:scratch(n, A.dtype))
-  local z <close> = assert(m:scratch(n, A.dtype))
-  local p <close> = assert(m:scratch(n, A.dtype))
+  local r <close> = assert(m:array(b))
+  local z = r * inverse -- never stored: each use reads r as it is then
+  local p <close> = assert(m:array(z))
   local q <close> = assert(m:scratch(n, A.dtype))
 
-  local function precondition() return r:dot(z:copy(r):mul(inverse)) end
-
-  r:copy(b)
-  local rz, iterations = precondition(), 0
-  p:copy(z)
+  local rz, iterations = r:dot(z), 0
   local start = cudev.now()
   while residual > target and iterations < max_iterations do
     local alpha = rz / p:dot(A:spmv(p, q))
-    x:axpy(alpha, p)
-    residual = r:axpy(-alpha, q):norm()
-    local next_rz = precondition()
-    p:scale(next_rz / rz):axpy(1, z)
-    rz, iterations = next_rz, iterations + 1
+    r:copy(r - alpha * q)
+    local pending_rz, pending_residual = r:dot(z, ASYNC), r:norm(ASYNC)
+    x:copy(x + alpha * p) -- keeps the GPU busy while the two answers come back
+    local next_rz = pending_rz:wait()
+    p:copy(z + next_rz / rz * p)
+    rz, residual, iterations = next_rz, pending_residual:wait(), iterations + 1
   end
   m:sync()
   return x, iterations, residual, cudev.now() - start

@@ -1,16 +1,17 @@
-/* Carries the compiled kernels inside the library. */
+/* Carries the compiled kernels, and the sources that formulas are compiled with, inside the library. */
 #include "config.h"
 #include "kernels/kernels.h"
 
+#define EMBED(symbol, file)                                                                    \
+    __asm__(".pushsection .rodata\n.balign 16\n.globl " symbol "\n.hidden " symbol "\n" symbol \
+            ": .incbin \"" file "\"\n.popsection")
+
+EMBED("cudev_kernel_headers", "headers.bin");
+
 #if CUDEV_TOOLKIT_VERSION
 
-#define IMAGE(type)                                                 \
-    __asm__(".pushsection .rodata\n"                                \
-            ".balign 16\n"                                          \
-            ".globl cudev_image_" #type "\n"                        \
-            ".hidden cudev_image_" #type "\n"                       \
-            "cudev_image_" #type ": .incbin \"" #type ".fatbin\"\n" \
-            ".popsection");                                         \
+#define IMAGE(type)                               \
+    EMBED("cudev_image_" #type, #type ".fatbin"); \
     extern const char cudev_image_##type[]
 
 IMAGE(f16);

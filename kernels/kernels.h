@@ -24,9 +24,16 @@ typedef struct {
     unsigned *tickets;    /* a counter for each group or tile that is split; 0 between launches */
 } cudev_launch;
 
+/* A pack is the neighbouring elements that a thread loads or stores in one go. */
+enum { CUDEV_PACK_BYTES = 16 };
+
 #ifndef __CUDACC__
 /* NULL when cudev was built without a CUDA toolkit. */
 const void *cudev_kernel_image(cudev_dtype dtype);
+
+/* The sources that NVRTC may include, as strings that follow one another: a name, its text, the next name,
+ * and at the end an empty one. */
+extern const char cudev_kernel_headers[];
 #endif
 
 #endif

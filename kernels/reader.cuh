@@ -8,8 +8,9 @@
 #pragma once
 
 #include "kernels/elements.cuh"
+#include "kernels/kernels.h"
 
-constexpr int PACK_BYTES = 16;
+constexpr int PACK_BYTES = CUDEV_PACK_BYTES;
 
 template <class E> struct MemoryReader {
     using Element = E;

@@ -23,7 +23,10 @@ typedef struct {
     const void *x, *y; /* y is for CUDEV_TAKES_SECOND */
     int64_t rows, cols;
     double ddof;
-    void *out; /* along an axis: device memory for one element of cudev_result_dtype per column or row */
+    /* Along an axis: device memory for one element of cudev_result_dtype per column or row. For CUDEV_WHOLE:
+     * a cudev_mailbox, or NULL for the context's own. */
+    void *out;
+    const struct cudev_formula *formulas; /* unless NULL, one in place of x and perhaps one in place of y */
 } cudev_reduction;
 
 /* Positions start at 1. The extremes and their positions mean nothing when count is 0. */

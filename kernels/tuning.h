@@ -23,6 +23,11 @@
 /* The fewest neighbouring columns that a block takes, so that a warp reads whole cache lines. */
 #define CUDEV_NARROWEST_TILE 32
 
+/* A formula is copied for each element of a run, unless the copies would cost more than this and take seconds
+ * to compile. An addition costs 1, and a division or a function such as log more. */
+#define CUDEV_MOST_UNROLLED_COST 512
+#define CUDEV_COST_OF_FUNCTION 8
+
 /* The host polls for an answer this long, then sleeps on the stream. Reading 4 GiB takes about 1 ms. */
 #define CUDEV_SPIN_SECONDS 0.005
 

@@ -18,7 +18,7 @@ local PREFACE = [[
 - A `dtype` is `f16`, `bf16`, `f32`, `f64` (the default), `i32`, `i64` or `u8`.
 
 The options of `pick` and `acquire` are in [choosing.md](choosing.md); [computing.md](computing.md) has the rules for
-devices, memory and numbers.]]
+devices, memory and numbers, and [expressions.md](expressions.md) those for formulas and kernels.]]
 
 print(PREFACE)
 for _, section in ipairs(dofile("lua/cudev/cli/reference/init.lua")) do

@@ -30,6 +30,10 @@ local cudev = {
   manager = managers.manager,
   collect = managers.collect,
   shutdown = managers.shutdown,
+
+  where = core.where,
+  minimum = core.minimum,
+  maximum = core.maximum,
 }
 
 ---@return integer version 0 where there is no driver.
@@ -40,7 +44,7 @@ function cudev.driver_version()
   return core.driver_version()
 end
 
----@param name "cuda"|"cudart"|"nvml"|"cublas"|"cusparse"
+---@param name "cuda"|"cudart"|"nvml"|"cublas"|"cusparse"|"nvrtc"
 ---@return boolean
 function cudev.has(name) return core.interface(name) ~= nil end
 

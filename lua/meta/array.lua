@@ -6,14 +6,22 @@
 ---A length, or a list of dimensions.
 ---@alias cudev.Shape integer|integer[]
 
----Asks a reduction for an Array: 1 with a value for each column, 2 for each row.
----@alias cudev.Along { axis: 1|2 }
-
----@class cudev.Array
----@field dtype cudev.Dtype
----@field shape integer[]
+---@class cudev.Array: cudev.Expression
+---@field manager cudev.Manager
 ---@field [integer] number In row-major order.
 ---@operator len: integer
+---@operator add(cudev.Operand): cudev.Expression
+---@operator sub(cudev.Operand): cudev.Expression
+---@operator mul(cudev.Operand): cudev.Expression
+---@operator div(cudev.Operand): cudev.Expression
+---@operator idiv(cudev.Operand): cudev.Expression
+---@operator mod(cudev.Operand): cudev.Expression
+---@operator pow(cudev.Operand): cudev.Expression
+---@operator band(cudev.Expression): cudev.Expression
+---@operator bor(cudev.Expression): cudev.Expression
+---@operator bxor(cudev.Expression): cudev.Expression
+---@operator unm: cudev.Expression
+---@operator bnot: cudev.Expression
 local Array = {}
 
 ---@return table values Nested by shape.
@@ -51,58 +59,7 @@ function Array:to_dlpack() end
 
 function Array:close() end
 
----@return number
----@overload fun(self: cudev.Array, options: cudev.Along): cudev.Array
-function Array:sum() end
-
----@return number
----@overload fun(self: cudev.Array, options: cudev.Along): cudev.Array
-function Array:mean() end
-
----@return number
----@overload fun(self: cudev.Array, options: cudev.Along): cudev.Array
-function Array:min() end
-
----@return number
----@overload fun(self: cudev.Array, options: cudev.Along): cudev.Array
-function Array:max() end
-
----@return integer
----@overload fun(self: cudev.Array, options: cudev.Along): cudev.Array
-function Array:argmin() end
-
----@return integer
----@overload fun(self: cudev.Array, options: cudev.Along): cudev.Array
-function Array:argmax() end
-
----@return integer
----@overload fun(self: cudev.Array, options: cudev.Along): cudev.Array
-function Array:count_nonzero() end
-
----@param options { ddof: number? }?
----@return number
----@overload fun(self: cudev.Array, options: { axis: 1|2, ddof: number? }): cudev.Array
-function Array:var(options) end
-
----@param options { ddof: number? }?
----@return number
----@overload fun(self: cudev.Array, options: { axis: 1|2, ddof: number? }): cudev.Array
-function Array:std(options) end
-
----@param order number? 1, 2 (the default) or math.huge.
----@return number
----@overload fun(self: cudev.Array, options: cudev.Along): cudev.Array
----@overload fun(self: cudev.Array, order: number?, options: cudev.Along): cudev.Array
-function Array:norm(order) end
-
----@param other cudev.Array
----@return number
-function Array:dot(other) end
-
----@return cudev.Stats
-function Array:stats() end
-
----@param x cudev.Array
+---@param x cudev.Expression|table|string Of the same length; a string is bytes.
 ---@return cudev.Array self
 function Array:copy(x) end
 
@@ -120,6 +77,10 @@ function Array:axpy(alpha, x) end
 ---@param x cudev.Array
 ---@return cudev.Array self
 function Array:mul(x) end
+
+---@param other cudev.Array
+---@return cudev.Array product
+function Array:matmul(other) end
 
 ---@class cudev.Matrix
 ---@field rows integer

@@ -29,7 +29,7 @@ function core.runtime_version() end
 ---@return integer? count, string?, string?
 function core.start_devices(timeout) end
 
----@param name "cuda"|"cudart"|"nvml"|"cublas"|"cusparse"
+---@param name "cuda"|"cudart"|"nvml"|"cublas"|"cusparse"|"nvrtc"
 ---@return { name: string, version: string, handle: lightuserdata }?
 function core.interface(name) end
 
@@ -65,6 +65,22 @@ function core.manager(which) end
 
 ---@return cudev.Manager[]
 function core.open_managers() end
+
+---@param mask cudev.Expression
+---@param x cudev.Operand
+---@param y cudev.Operand
+---@return cudev.Expression
+function core.where(mask, x, y) end
+
+---@param x cudev.Operand
+---@param y cudev.Operand
+---@return cudev.Expression
+function core.minimum(x, y) end
+
+---@param x cudev.Operand
+---@param y cudev.Operand
+---@return cudev.Expression
+function core.maximum(x, y) end
 
 ---@param parse fun(value: any): integer?, string?
 function core.use_size_parser(parse) end

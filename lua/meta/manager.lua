@@ -30,7 +30,7 @@ local Manager = {}
 ---@return cudev.Array?, string?, string?
 function Manager:scratch(shape, dtype) end
 
----@param values table|string A table, nested or not, or bytes.
+---@param values table|string|cudev.Expression A table, nested or not, bytes, or what is to be computed.
 ---@param dtype cudev.Dtype?
 ---@return cudev.Array?, string?, string?
 function Manager:array(values, dtype) end
@@ -89,6 +89,16 @@ function Manager:cusparse() end
 
 ---@return true
 function Manager:sync() end
+
+---@param work function
+---@return number seconds By the GPU's events.
+function Manager:time(work) end
+
+---@param source string CUDA C++.
+---@param name string
+---@param parameters string[] Types, with a star for an array.
+---@return cudev.Kernel?, string?, string?
+function Manager:kernel(source, name, parameters) end
 
 ---@param other cudev.Manager|cudev.DeviceName It may now reach this manager's memory.
 ---@return true?, string?, string?

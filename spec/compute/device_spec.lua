@@ -111,7 +111,7 @@ for _, backend in ipairs(helper.backends) do
     end)
 
     it("says which libraries can be used", function()
-      for _, name in ipairs({ "cuda", "cudart", "cublas", "cusparse" }) do
+      for _, name in ipairs({ "cuda", "cudart", "cublas", "cusparse", "nvrtc" }) do
         local interface = cudev.interface(name)
         assert.equal(backend.name == "cuda", cudev.has(name), name)
         assert.equal(cudev.has(name), interface ~= nil)

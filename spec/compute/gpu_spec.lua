@@ -41,6 +41,20 @@ describe("a real GPU #heavy", function()
     assert.equal(rows, matrix:argmax({ axis = 1 })[(1 << 16) - 2])
   end)
 
+  it("computes expressions of more than 2^32 elements", function()
+    needs_free_memory(6 * GiB)
+    local m, rows, cols = manager(), (1 << 16) + 1, (1 << 16) + 3
+    local n, a <close> = rows * cols, assert(m:scratch({ rows, cols }, "u8")):fill(1)
+    local row, column = assert(m:zeros(cols, "u8")), assert(m:zeros({ rows, 1 }, "u8"))
+    row[cols - 1], column[rows] = 2, 4
+    assert.same({ n + 2 * rows + 4 * cols, n - 1 }, { (a + row + column):sum(), (a + row + column):argmax() })
+    a:copy(a * 3 + row + column)
+    assert.same({ 3 * n + 2 * rows + 4 * cols, 9, 7 }, { a:sum(), a[n - 1], a[n] })
+    assert.equal(3.5 * cols + 1, (a * 0.5):sum({ axis = 2 })[rows])
+    assert.equal(rows, (a + 1):argmax({ axis = 1 })[cols])
+    assert.equal(4, (a:slice(2):astype("i32") - a:slice(1, n - 1)):max())
+  end)
+
   it("gives the same bits in 1,000 repeats", function()
     local m = manager()
     for _, dtype in ipairs({ "f32", "f64" }) do

@@ -28,7 +28,7 @@ local INTERFACES = {
   },
   {
     check = "CHECK_LIBRARIES",
-    real = { "cublas_v2.h", "cusparse.h" },
+    real = { "cublas_v2.h", "cusparse.h", "nvrtc.h" },
     recent = "CUSPARSE_VERSION >= 12000",
     own = "backend/cuda/library_api.h",
     mistakes = { { "const double *, double *, int64_t))", "const double *, double *, int))", "cublasDscal_v2_64" } },

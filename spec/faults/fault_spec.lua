@@ -17,6 +17,10 @@ local REPORTED = {
   lease = { backend = OPENING .. "identify", host = "malloc calloc mmap tsearch opendir" },
   reduce = { backend = OPENING .. "fill random check_pointer follow", host = "malloc calloc mmap tsearch" },
   files = { backend = OPENING, host = "malloc calloc realloc mmap tsearch fopen newlocale" },
+  express = {
+    backend = OPENING .. "assign poll clock matmul compile launch check_pointer follow",
+    host = "malloc calloc mmap tsearch",
+  },
   solve = {
     backend = OPENING .. "fill multiply scale axpy plan_spmv spmv",
     host = "malloc calloc realloc mmap tsearch fopen newlocale",
@@ -55,7 +59,7 @@ local function assert_reported(calls, outcomes)
   end
 end
 
-for _, workload in ipairs({ "pick", "lease", "reduce", "files", "solve" }) do
+for _, workload in ipairs({ "pick", "lease", "reduce", "files", "express", "solve" }) do
   describe("a whole " .. workload .. " says why, leaks nothing and can be done again", function()
     it("when a backend call fails", function()
       local outcomes = sweep(workload, "backend")

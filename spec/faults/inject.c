@@ -142,6 +142,7 @@ static cudev_backend_ops replay, faulty;
     X(can_run, (cudev_backend *b, int ordinal), b, ordinal) \
     X(sync, (cudev_context *c), c) \
     X(follow, (cudev_context *c, void *stream, bool reverse), c, stream, reverse) \
+    X(clock, (cudev_context *c, double *seconds), c, seconds) \
     X(allow_peer, (cudev_context *c, int peer), c, peer) \
     X(check_pointer, (cudev_context *c, const void *memory, size_t bytes), c, memory, bytes) \
     X(copy, (cudev_context *c, void *to, const void *from, size_t n, cudev_context *s), c, to, from, n, s) \
@@ -149,6 +150,11 @@ static cudev_backend_ops replay, faulty;
     X(random, (cudev_context *c, cudev_dtype t, void *out, int64_t n, uint64_t seed), c, t, out, n, seed) \
     X(reduce, (cudev_context *c, const cudev_reduction *work), c, work) \
     X(answer, (cudev_context *c, cudev_answer *out), c, out) \
+    X(poll, (cudev_context *c, const cudev_mailbox *box, bool *ready, cudev_answer *out), c, box, ready, out) \
+    X(assign, (cudev_context *c, const cudev_formula *f, void *out, int64_t n), c, f, out, n) \
+    X(compile, (cudev_context *c, const char *s, const char *n, const cudev_signature *p, void **k), c, s, n, p, k) \
+    X(launch, (cudev_context *c, void *kernel, cudev_kernel_call *call), c, kernel, call) \
+    X(matmul, (cudev_context *c, const cudev_product *product), c, product) \
     X(multiply, (cudev_context *c, cudev_dtype t, void *y, const void *x, int64_t n), c, t, y, x, n) \
     X(scale, (cudev_context *c, cudev_dtype t, void *y, double a, int64_t n), c, t, y, a, n) \
     X(axpy, (cudev_context *c, cudev_dtype t, void *y, double a, const void *x, int64_t n), c, t, y, a, x, n) \

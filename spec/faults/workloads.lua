@@ -85,6 +85,30 @@ workloads.files = {
   end,
 }
 
+workloads.express = {
+  keeps_manager = true,
+  answer = "5 30 4 6 5 12 Expression f32[2x2]: -a",
+  run = function()
+    local m = must(cudev.manager(0))
+    local a <close> = must(m:scratch({ 2, 2 }, "f32")):copy({ 1, 2, 3, 4 })
+    local row <close> = must(m:wrap(a:pointer(), 2, "f32"))
+    local squares, columns = (a ^ 2):sum({ async = true }), cudev.where(a:gt(0), a, 0):sum({ axis = 1 })
+    a:max({ async = true }) -- never waited for
+    local shifted <close> = must(m:array(a - row + 1))
+    m:time(function() shifted:copy(shifted * row) end)
+
+    local kernel = must(m:kernel("", "k", { "f32*" }))
+    local _, message = pcall(kernel, { blocks = 1, threads = 1 }, row)
+    if not message:find("%(UNSUPPORTED%)$") then
+      error(message, 0)
+    end
+    local product = a:matmul(row)
+    return numbers({ (a + 1):max(), squares:wait(), columns[1], columns[2], product[1], shifted:sum() })
+      .. " "
+      .. tostring(-a)
+  end,
+}
+
 local matrix = write("a.mtx", "%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 4\n2 1 1\n2 2 3\n")
 
 ---Conjugate gradients, which solve two equations in two steps.

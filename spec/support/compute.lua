@@ -48,6 +48,18 @@ function compute.in_child(backend, code, env)
   return child.stdout
 end
 
+---Runs an example, which leases GPUs, with those arguments.
+function compute.run_example(backend, path, ...)
+  local env = require("cudev.util.tables").merge(backend.env)
+  -- cuBLAS keeps this process's context, so a real GPU is not idle; inside a lease it need not be.
+  helper.use(backend.machine)
+  local lease <close> = not backend.machine and assert(require("cudev").acquire({ share = "1G" }))
+  if lease then
+    env.CUDEV_LEASE, env.CUDEV_LOCK_DIR = lease.id, os.getenv("CUDEV_LOCK_DIR")
+  end
+  return helper.run({ "lua5.4", path, { ... }, backend.flags }, { env = env })
+end
+
 ---For a teardown: closes every manager and goes back to the real machine.
 function compute.finish() helper.use(nil) end
 

@@ -8,7 +8,7 @@ static const char reduction_mark;
 
 static void answer_zero(const cudev_launch *launch)
 {
-    for (int i = 0; i < CUDEV_MAILBOX_WORDS; i++)
+    for (int i = 0; i < CUDEV_MAILBOX_WORDS && launch->work.axis == CUDEV_WHOLE; i++)
         ((uint64_t *)launch->work.out)[i] = (uint64_t)launch->sequence << 32;
 }
 
@@ -33,7 +33,8 @@ static unsigned describe(const char *call, uintptr_t *arguments)
 
 static unsigned serve(const char *call, uintptr_t *arguments)
 {
-    static uint64_t host_memory[512];
+    static _Alignas(64) uint64_t host_memory[1 << 16];
+    static uintptr_t next_address;
     char values[ANSWER_BYTES], *at = values;
     fake_log(call, IS("cuDevicePrimaryCtx") ? (int)arguments[IS("cuDevicePrimaryCtxRetain")] : WHOLE_SYSTEM);
     if ((IS("cuDeviceGet") && !IS("cuDeviceGetCount")) || IS("cuDeviceTotalMem"))
@@ -48,6 +49,8 @@ static unsigned serve(const char *call, uintptr_t *arguments)
             strncmp((const char *)arguments[2], "rows_", 5) ? (void *)host_memory : &reduction_mark;
     else if (IS("cuLaunchKernel") && arguments[0] == (uintptr_t)&reduction_mark)
         answer_zero(*(void **)arguments[9]);
+    else if (IS("cuMemAlloc"))
+        *(uintptr_t *)arguments[0] = (next_address += 1ULL << 40);
     else if (strstr(call, "Alloc") || strstr(call, "Create") || strstr(call, "Retain") ||
              strstr(call, "LoadData"))
         *(void **)arguments[0] = host_memory;

@@ -96,6 +96,7 @@ for _, variable in ipairs(native.environment()) do
 end
 system.set_variable("HOME", scratch)
 system.set_variable("XDG_STATE_HOME", nil)
+system.set_variable("XDG_CACHE_HOME", scratch .. "/cache")
 system.set_variable("CUDEV_SITE_CONFIG", scratch .. "/no-site.lua")
 system.set_variable("CUDEV_LOCK_DIR", scratch .. "/ledger")
 

@@ -2,8 +2,9 @@
 #ifndef CUDEV_BACKEND_BACKEND_H
 #define CUDEV_BACKEND_BACKEND_H
 
+#include "backend/formula.h"
 #include "base/error.h"
-#include "kernels/reduction.h"
+#include "kernels/kernels.h"
 
 typedef struct cudev_backend_ops cudev_backend_ops;
 
@@ -36,6 +37,37 @@ typedef struct {
     int32_t *offsets, *columns;
     void *values;
 } cudev_csr;
+
+/* Row-major: c = a * b, where a is rows by inner and b is inner by cols. None of the three is 0. */
+typedef struct {
+    cudev_dtype dtype;
+    int64_t rows, inner, cols;
+    const void *a, *b;
+    void *c;
+} cudev_product;
+
+/* Pinned memory that takes the answer of a CUDEV_WHOLE reduction. */
+typedef struct cudev_mailbox {
+    _Alignas(64) uint64_t words[CUDEV_MAILBOX_WORDS];
+    unsigned sequence, answer_bytes; /* of the reduction that it waits for */
+    struct cudev_mailbox *next;      /* for whoever keeps it */
+} cudev_mailbox;
+
+/* A user's kernel, and one launch of it. */
+enum { CUDEV_MOST_PARAMETERS = 64 };
+
+typedef struct {
+    int count;
+    struct {
+        cudev_dtype dtype;
+        bool is_array;
+    } parameters[CUDEV_MOST_PARAMETERS];
+} cudev_signature;
+
+typedef struct {
+    int blocks, threads, shared_bytes;
+    void *arguments[CUDEV_MOST_PARAMETERS]; /* each points to its value */
+} cudev_kernel_call;
 
 enum { CUDEV_UNKNOWN_BYTES = -1 };
 
@@ -71,6 +103,8 @@ struct cudev_backend_ops {
     void (*drain)(cudev_context *context);
     /* Makes our stream wait for another's work so far or, with `reverse`, the other for ours. */
     cudev_status (*follow)(cudev_context *context, void *stream, bool reverse, cudev_error *err);
+    /* Waits, and gives the time at which the stream got here, by the GPU's clock. */
+    cudev_status (*clock)(cudev_context *context, double *seconds, cudev_error *err);
 
     /* Memory. `trim` waits, then gives freed memory back to the system. */
     cudev_status (*alloc)(cudev_context *context, size_t bytes, bool pinned, void **out, cudev_error *err);
@@ -82,13 +116,22 @@ struct cudev_backend_ops {
     cudev_status (*copy)(cudev_context *context, void *to, const void *from, size_t bytes,
                          cudev_context *source, cudev_error *err);
 
-    /* Kernels. A CUDEV_WHOLE reduction is followed by `answer`, which waits for it. */
+    /* Kernels. A CUDEV_WHOLE reduction is followed by `answer`, which waits for it; or, if it was given a
+     * mailbox, by any number of `poll`, which does not wait. */
     cudev_status (*fill)(cudev_context *context, cudev_dtype dtype, void *out, int64_t count, uint64_t bits,
                          cudev_error *err);
     cudev_status (*random)(cudev_context *context, cudev_dtype dtype, void *out, int64_t count, uint64_t seed,
                            cudev_error *err);
     cudev_status (*reduce)(cudev_context *context, const cudev_reduction *work, cudev_error *err);
     cudev_status (*answer)(cudev_context *context, cudev_answer *out, cudev_error *err);
+    cudev_status (*poll)(cudev_context *context, const cudev_mailbox *mailbox, bool *ready, cudev_answer *out,
+                         cudev_error *err);
+    cudev_status (*assign)(cudev_context *context, const cudev_formula *formula, void *out, int64_t count,
+                           cudev_error *err);
+    /* A user's kernel lasts as long as the context. */
+    cudev_status (*compile)(cudev_context *context, const char *source, const char *name,
+                            const cudev_signature *signature, void **kernel, cudev_error *err);
+    cudev_status (*launch)(cudev_context *context, void *kernel, cudev_kernel_call *call, cudev_error *err);
 
     /* Linear algebra, for f32 and f64. */
     cudev_status (*multiply)(cudev_context *context, cudev_dtype dtype, void *y, const void *x, int64_t count,
@@ -97,6 +140,7 @@ struct cudev_backend_ops {
                           cudev_error *err);
     cudev_status (*axpy)(cudev_context *context, cudev_dtype dtype, void *y, double alpha, const void *x,
                          int64_t count, cudev_error *err);
+    cudev_status (*matmul)(cudev_context *context, const cudev_product *product, cudev_error *err);
     /* A plan is what the backend keeps for one matrix; `spmv` then needs `work_bytes` of device memory.
      * `drop_plan` needs no context, and may come after `close`. */
     cudev_status (*plan_spmv)(cudev_context *context, const cudev_csr *matrix, void **plan,

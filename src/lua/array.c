@@ -41,21 +41,12 @@ int cudev_lua_array_or_failure(lua_State *L, cudev_status status, const cudev_er
     return cudev_lua_fail(L, err);
 }
 
-static const char *why_closed(const cudev_array *array)
-{
-    if (!array->storage)
-        return "the array is closed";
-    if (cudev_array_manager(array)->closed)
-        return "the array's manager is closed";
-    return "the array is a view of one that is closed";
-}
-
 cudev_lua_array *cudev_lua_check_shaped(lua_State *L, int index)
 {
     cudev_lua_array *shaped = check_any(L, index);
     const cudev_array *array = &shaped->array;
     if (!cudev_array_is_open(array))
-        luaL_argerror(L, index, why_closed(array));
+        luaL_argerror(L, index, cudev_array_why_closed(array));
     cudev_lua_check_not_inherited(L, cudev_array_manager(array));
     return shaped;
 }
@@ -88,7 +79,11 @@ static int length(lua_State *L)
 static int64_t check_position(lua_State *L, const cudev_array *array)
 {
     if (!lua_isstring(L, 2)) {
-        const char *kind = cudev_lua_test_tagged(L, 2, CUDEV_ARRAY) ? "another array" : luaL_typename(L, 2);
+        const char *kind = luaL_typename(L, 2);
+        if (cudev_lua_test_tagged(L, 2, CUDEV_ARRAY))
+            kind = "another array";
+        else if (cudev_lua_test_tagged(L, 2, CUDEV_EXPRESSION))
+            kind = "an expression; cudev.where chooses by a mask";
         luaL_error(L, "an array is indexed by one position, got %s", kind);
     }
     lua_Integer position = luaL_checkinteger(L, 2);
@@ -127,6 +122,8 @@ static int field(lua_State *L)
     } else if (!strcmp(key, "shape")) {
         const cudev_lua_array *shaped = cudev_lua_check_shaped(L, 1);
         cudev_lua_push_nested(L, &(cudev_shape){1, {shaped->ndim}}, CUDEV_I64, shaped->dims);
+    } else if (!strcmp(key, "manager")) {
+        cudev_lua_push_manager(L, cudev_array_manager(cudev_lua_check_array(L, 1)));
     } else {
         lua_pushnil(L);
     }
@@ -246,13 +243,9 @@ static int to_string(lua_State *L)
 
     luaL_Buffer text;
     luaL_buffinit(L, &text);
-    lua_pushfstring(L, "Array %s[", cudev_dtype_names[array->dtype]);
-    luaL_addvalue(&text);
-    for (int i = 0; i < shaped->ndim; i++) {
-        lua_pushfstring(L, "%s%I", i ? "x" : "", (lua_Integer)shaped->dims[i]);
-        luaL_addvalue(&text);
-    }
-    lua_pushfstring(L, "] on GPU %d: {", ordinal);
+    cudev_lua_push_type(L, array->dtype, shaped->ndim, shaped->dims);
+    lua_pushfstring(L, "Array %s on GPU %d: {", lua_tostring(L, -1), ordinal);
+    lua_remove(L, -2);
     luaL_addvalue(&text);
     add_first_values(&text, array, values, shown);
     luaL_pushresult(&text);
@@ -270,8 +263,4 @@ void cudev_lua_open_array(lua_State *L)
     cudev_lua_define(L, CUDEV_ARRAY, metamethods,
                      (const luaL_Reg *[]){methods, cudev_lua_array_arithmetic, cudev_lua_array_exports, NULL},
                      field);
-    luaL_getmetatable(L, CUDEV_ARRAY);
-    lua_getfield(L, -1, "methods");
-    cudev_lua_add_reductions(L);
-    lua_pop(L, 2);
 }

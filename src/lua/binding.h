@@ -9,6 +9,7 @@
 #include <lauxlib.h>
 #include <lua.h>
 
+#include "core/compute/reduce.h"
 #include "core/compute/sparse.h"
 #include "core/memory/array.h"
 
@@ -16,9 +17,9 @@
 #define CUDEV_PCI "cudev.PciLocation"
 #define CUDEV_MATRIX "cudev.Matrix"
 
-/* Managers and Arrays are checked on every fast path, and looking their metatables up by name would make
- * scratch a fifth slower. So their userdata start with the address of their type's name. */
-extern const char CUDEV_MANAGER[], CUDEV_ARRAY[];
+/* Managers, Arrays and Expressions are checked on every fast path, and looking their metatables up by name
+ * would make scratch a fifth slower. So their userdata start with the address of their type's name. */
+extern const char CUDEV_MANAGER[], CUDEV_ARRAY[], CUDEV_EXPRESSION[];
 
 static inline void *cudev_lua_test_tagged(lua_State *L, int index, const char *type)
 {
@@ -111,10 +112,17 @@ cudev_status cudev_lua_to_ordinal(lua_State *L, int index, int *ordinal, cudev_e
 
 cudev_manager *cudev_lua_check_manager(lua_State *L, int index);
 
+/* NULL if it is closed, or this is a forked child. */
+cudev_manager *cudev_lua_to_manager(lua_State *L, int index);
+
+/* Pushes the Manager of one that is open. */
+void cudev_lua_push_manager(lua_State *L, const cudev_manager *manager);
+
 /* Raises in a forked child. */
 void cudev_lua_check_not_inherited(lua_State *L, const cudev_manager *manager);
 
-/* Allocates from the manager of the Manager, Array or Matrix at `owner`, running Lua's collector when due. */
+/* Allocates from the manager of the Manager, Array, Expression or Matrix at `owner`, running Lua's collector
+ * when due. */
 cudev_status cudev_lua_allocate(lua_State *L, int owner, cudev_dtype dtype, int64_t count,
                                 cudev_lifetime lifetime, cudev_array *out, cudev_error *err);
 
@@ -144,12 +152,21 @@ static inline cudev_array *cudev_lua_check_array(lua_State *L, int index)
 }
 void cudev_lua_shape_of(const cudev_lua_array *array, cudev_shape *shape);
 
+/* expression.c */
+
+/* An Expression, or an Array as one, for which it uses `room`. The result's `array` is open. */
+cudev_expression *cudev_lua_check_expression(lua_State *L, int index, cudev_expression *room);
+
 /* values.c */
 
 void cudev_lua_push_scalar(lua_State *L, cudev_dtype dtype, cudev_scalar value);
 
 /* Stores the Lua value at `index` as element `at`; raises if it does not fit. */
 void cudev_lua_store(lua_State *L, int index, cudev_dtype dtype, void *data, int64_t at);
+
+/* The same, but it gives false; the second then pushes and returns the reason. */
+bool cudev_lua_try_store(lua_State *L, int index, cudev_dtype dtype, void *data, int64_t at);
+const char *cudev_lua_push_misfit(lua_State *L, int index, cudev_dtype dtype);
 
 /* Pushes a buffer with the elements of a (nested) table, and returns it. */
 void *cudev_lua_flatten(lua_State *L, int index, cudev_dtype dtype, cudev_shape *shape);
@@ -164,6 +181,9 @@ void cudev_lua_push_nested(lua_State *L, const cudev_shape *shape, cudev_dtype d
 
 void cudev_lua_push_stats(lua_State *L, cudev_dtype dtype, const cudev_stats *stats);
 
+/* `dtype` is the input's. */
+void cudev_lua_push_answer(lua_State *L, cudev_op op, cudev_dtype dtype, const cudev_answer *answer);
+
 /* Adds every reduction to the table of methods on top of the stack. */
 void cudev_lua_add_reductions(lua_State *L);
 
@@ -172,12 +192,26 @@ void cudev_lua_add_reductions(lua_State *L);
 /* m:load */
 int cudev_lua_load(lua_State *L);
 
+/* pending.c */
+
+/* Starts the reduction, and pushes its Pending. */
+void cudev_lua_push_pending(lua_State *L, const cudev_question *question);
+
+/* notation.c */
+
+/* Pushes text such as "f32[3x4]". */
+void cudev_lua_push_type(lua_State *L, cudev_dtype dtype, int ndim, const int64_t *dims);
+
+/* Pushes an expression in the usual notation. */
+void cudev_lua_push_notation(lua_State *L, const cudev_expression *expression);
+
 /* matrix.c */
 
 cudev_sparse *cudev_lua_check_matrix(lua_State *L, int index);
 
 /* Methods that other files add to the Manager and the Array. */
 extern const luaL_Reg cudev_lua_manager_arrays[], cudev_lua_manager_matrices[], cudev_lua_manager_imports[];
+extern const luaL_Reg cudev_lua_manager_kernels[];
 extern const luaL_Reg cudev_lua_array_arithmetic[], cudev_lua_array_exports[];
 
 /* Each defines its types and adds its functions to the module's table, which is on top of the stack. */
@@ -187,6 +221,9 @@ void cudev_lua_open_pci(lua_State *L);
 void cudev_lua_open_device(lua_State *L);
 void cudev_lua_open_manager(lua_State *L);
 void cudev_lua_open_array(lua_State *L);
+void cudev_lua_open_expression(lua_State *L);
+void cudev_lua_open_pending(lua_State *L);
+void cudev_lua_open_kernel(lua_State *L);
 void cudev_lua_open_matrix(lua_State *L);
 void cudev_lua_open_files(lua_State *L);
 void cudev_lua_open_probe(lua_State *L);

@@ -1,4 +1,7 @@
 /* The Manager's methods that make an Array in its own memory. */
+#include <string.h>
+
+#include "core/compute/vector.h"
 #include "lua/binding.h"
 
 /* For the methods that take a shape and then a type. */
@@ -40,10 +43,30 @@ static int random_array(lua_State *L)
         L, status == CUDEV_OK ? cudev_array_randomise(array, seed, &err) : status, &err);
 }
 
+static int from_expression(lua_State *L)
+{
+    cudev_expression room;
+    const cudev_expression *x = cudev_lua_check_expression(L, 2, &room);
+    cudev_dtype dtype = lua_isnoneornil(L, 3) ? x->dtype : cudev_lua_check_dtype(L, 3);
+    cudev_shape shape = {.ndim = x->ndim};
+    memcpy(shape.dims, x->dims, (size_t)x->ndim * sizeof *x->dims);
+    cudev_array *array;
+    cudev_error err;
+    cudev_status status = cudev_lua_new_array(L, 1, dtype, &shape, CUDEV_LASTING, &array, &err);
+    if (status == CUDEV_OK)
+        status = cudev_vector_assign(array, x, &err);
+    if (status != CUDEV_BAD_INPUT)
+        return cudev_lua_array_or_failure(L, status, &err);
+    cudev_array_close(array);
+    return luaL_argerror(L, 2, err.message);
+}
+
 static int from_values(lua_State *L)
 {
     cudev_lua_check_no_more(L, 3);
     cudev_lua_check_manager(L, 1);
+    if (cudev_lua_test_tagged(L, 2, CUDEV_EXPRESSION) || cudev_lua_test_tagged(L, 2, CUDEV_ARRAY))
+        return from_expression(L);
     cudev_dtype dtype = cudev_lua_check_dtype(L, 3);
     cudev_shape shape = {.ndim = 1};
     const void *host;
@@ -56,7 +79,7 @@ static int from_values(lua_State *L)
                                           cudev_dtype_names[dtype]));
         shape.dims[0] = (int64_t)(bytes / size);
     } else {
-        luaL_argexpected(L, lua_istable(L, 2), 2, "table or string");
+        luaL_argexpected(L, lua_istable(L, 2), 2, "table, string or expression");
         host = cudev_lua_flatten(L, 2, dtype, &shape);
     }
     cudev_array *array;

@@ -34,13 +34,28 @@ cudev_manager *cudev_lua_check_manager(lua_State *L, int index)
     return manager;
 }
 
+cudev_manager *cudev_lua_to_manager(lua_State *L, int index)
+{
+    cudev_manager *manager = check_handle(L, index)->manager;
+    return manager && !cudev_manager_is_inherited(manager) ? manager : NULL;
+}
+
+void cudev_lua_push_manager(lua_State *L, const cudev_manager *manager)
+{
+    int ordinal = manager->ordinal;
+    cudev_lua_push_managers(L);
+    lua_rawgeti(L, -1, ordinal);
+    lua_remove(L, -2);
+}
+
 static cudev_manager *manager_of(lua_State *L, int owner)
 {
     if (cudev_lua_test_tagged(L, owner, CUDEV_MANAGER))
         return cudev_lua_check_manager(L, owner);
-    if (cudev_lua_test_tagged(L, owner, CUDEV_ARRAY))
-        return cudev_array_manager(cudev_lua_check_array(L, owner));
-    return cudev_array_manager(&cudev_lua_check_matrix(L, owner)->values);
+    if (luaL_testudata(L, owner, CUDEV_MATRIX))
+        return cudev_array_manager(&cudev_lua_check_matrix(L, owner)->values);
+    cudev_expression room;
+    return cudev_array_manager(cudev_lua_check_expression(L, owner, &room)->array);
 }
 
 static cudev_manager *collect_garbage(lua_State *L, int owner)
@@ -195,6 +210,33 @@ static int sync_stream(lua_State *L)
     return 1;
 }
 
+static double read_clock(lua_State *L)
+{
+    double seconds = 0;
+    cudev_error err;
+    cudev_lua_require_ok(L, cudev_manager_clock(cudev_lua_check_manager(L, 1), &seconds, &err), &err);
+    return seconds;
+}
+
+/* The time at the start is on top of the stack. */
+static int finish_timing(lua_State *L, int status, lua_KContext unused)
+{
+    (void)status, (void)unused;
+    lua_pushnumber(L, read_clock(L) - lua_tonumber(L, -1));
+    return 1;
+}
+
+static int time_call(lua_State *L)
+{
+    cudev_lua_check_no_more(L, 2);
+    cudev_lua_check_manager(L, 1);
+    luaL_checktype(L, 2, LUA_TFUNCTION);
+    lua_pushnumber(L, read_clock(L));
+    lua_pushvalue(L, 2);
+    lua_callk(L, 0, 0, 0, finish_timing);
+    return finish_timing(L, LUA_OK, 0);
+}
+
 static int enable_peer_access(lua_State *L)
 {
     cudev_lua_check_no_more_after_text(L, 2);
@@ -278,18 +320,25 @@ void cudev_lua_open_manager(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {
         {"__gc", close_manager}, {"__close", close_manager}, {"__tostring", to_string}, {NULL, NULL}};
-    static const luaL_Reg methods[] = {
-        {"return_buffer", return_buffer}, {"stream", stream},    {"cublas", cublas},
-        {"cusparse", cusparse},           {"sync", sync_stream}, {"enable_peer_access", enable_peer_access},
-        {"set_limit", set_limit},         {"usage", usage},      {"collect", collect},
-        {"close", close_manager},         {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"return_buffer", return_buffer},
+                                       {"stream", stream},
+                                       {"cublas", cublas},
+                                       {"cusparse", cusparse},
+                                       {"sync", sync_stream},
+                                       {"enable_peer_access", enable_peer_access},
+                                       {"set_limit", set_limit},
+                                       {"usage", usage},
+                                       {"collect", collect},
+                                       {"time", time_call},
+                                       {"close", close_manager},
+                                       {NULL, NULL}};
     static const luaL_Reg functions[] = {{"manager", open_manager},
                                          {"open_managers", open_managers},
                                          {"use_size_parser", use_size_parser},
                                          {NULL, NULL}};
     cudev_lua_define(L, CUDEV_MANAGER, metamethods,
                      (const luaL_Reg *[]){methods, cudev_lua_manager_arrays, cudev_lua_manager_imports,
-                                          cudev_lua_manager_matrices, NULL},
+                                          cudev_lua_manager_matrices, cudev_lua_manager_kernels, NULL},
                      field);
     luaL_setfuncs(L, functions, 0);
 }

@@ -14,6 +14,9 @@ int luaopen_cudev_core(lua_State *L)
     cudev_lua_open_device(L);
     cudev_lua_open_manager(L);
     cudev_lua_open_array(L);
+    cudev_lua_open_expression(L);
+    cudev_lua_open_pending(L);
+    cudev_lua_open_kernel(L);
     cudev_lua_open_matrix(L);
     cudev_lua_open_files(L);
     cudev_lua_open_probe(L);

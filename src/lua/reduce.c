@@ -1,6 +1,4 @@
-/* The Array's reductions. */
-#include "core/compute/reduce.h"
-
+/* The reductions of Arrays and Expressions. */
 #include <math.h>
 
 #include "lua/binding.h"
@@ -8,21 +6,27 @@
 typedef struct {
     cudev_axis axis;
     double ddof;
+    bool async;
 } options;
+
+static void check_only_async(lua_State *L, int index, cudev_op op)
+{
+    lua_pushliteral(L, "async");
+    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
+        if (!lua_rawequal(L, -2, -3))
+            luaL_argerror(
+                L, index,
+                lua_pushfstring(L, "%s takes no %s", cudev_ops[op].method, luaL_tolstring(L, -2, NULL)));
+}
 
 /* They are the last argument. */
 static options check_options(lua_State *L, int index, cudev_op op)
 {
-    static const char *const with_ddof[] = {"ddof", "axis", NULL}, *const with_axis[] = {"axis", NULL};
-    options given = {CUDEV_WHOLE, 0};
+    static const char *const with_ddof[] = {"ddof", "axis", "async", NULL}, *const *with_axis = with_ddof + 1;
+    options given = {CUDEV_WHOLE, 0, false};
     cudev_lua_check_no_more(L, index);
-    if (cudev_reducer_of(op)->reduces == CUDEV_WHOLE_ONLY && lua_istable(L, index)) {
-        lua_pushnil(L);
-        if (lua_next(L, index))
-            luaL_argerror(
-                L, index,
-                lua_pushfstring(L, "%s takes no %s", cudev_ops[op].method, luaL_tolstring(L, -2, NULL)));
-    }
+    if (cudev_reducer_of(op)->reduces == CUDEV_WHOLE_ONLY && lua_istable(L, index))
+        check_only_async(L, index, op);
     if (!cudev_lua_check_options(L, index, cudev_ops[op].flags & CUDEV_TAKES_DDOF ? with_ddof : with_axis))
         return given;
     if (lua_getfield(L, index, "axis") != LUA_TNIL) {
@@ -34,48 +38,54 @@ static options check_options(lua_State *L, int index, cudev_op op)
         given.ddof = lua_type(L, -1) == LUA_TNUMBER ? lua_tonumber(L, -1) : -1;
         luaL_argcheck(L, given.ddof >= 0, index, "ddof must be a number and not negative");
     }
+    if (lua_getfield(L, index, "async") != LUA_TNIL) {
+        luaL_argcheck(L, lua_isboolean(L, -1), index, "async must be true or false");
+        given.async = lua_toboolean(L, -1);
+    }
+    luaL_argcheck(L, !given.async || given.axis == CUDEV_WHOLE, index,
+                  "async is for whole reductions; one along an axis does not wait anyway");
     return given;
 }
 
-static int reduce_along(lua_State *L, cudev_op op, options given)
+static void reduce_along(lua_State *L, const cudev_question *question, cudev_axis axis)
 {
-    const cudev_lua_array *matrix = cudev_lua_check_shaped(L, 1);
-    if (matrix->ndim != 2)
-        return luaL_error(L, "axis needs an array of 2 dimensions, and this one has %d", matrix->ndim);
-    int64_t rows = matrix->dims[0], cols = matrix->dims[1];
-    cudev_shape shape = {1, {given.axis == CUDEV_EACH_ROW ? rows : cols}};
+    const cudev_expression *x = question->x;
+    if (x->ndim != 2)
+        luaL_error(L, "axis needs an array of 2 dimensions, and this one has %d", x->ndim);
+    cudev_shape shape = {1, {x->dims[axis == CUDEV_EACH_ROW ? 0 : 1]}};
     cudev_array *out;
     cudev_error err;
-    cudev_status status = cudev_lua_new_array(L, 1, cudev_result_dtype(op, matrix->array.dtype), &shape,
+    cudev_status status = cudev_lua_new_array(L, 1, cudev_result_dtype(question->op, x->dtype), &shape,
                                               CUDEV_LASTING, &out, &err);
-    if (status == CUDEV_OK)
-        status =
-            cudev_reduce_axis(op, cudev_lua_check_array(L, 1), rows, cols, given.axis, given.ddof, out, &err);
-    cudev_lua_require_ok(L, status, &err);
-    return 1;
+    cudev_lua_require_ok(L, status == CUDEV_OK ? cudev_reduce_axis(question, axis, out, &err) : status, &err);
 }
 
-static int reduce_whole(lua_State *L, cudev_op op, double ddof)
+void cudev_lua_push_answer(lua_State *L, cudev_op op, cudev_dtype dtype, const cudev_answer *answer)
 {
-    const cudev_array *x = cudev_lua_check_array(L, 1), *y = NULL;
-    if (cudev_ops[op].flags & CUDEV_TAKES_SECOND)
-        y = cudev_lua_check_array(L, 2);
-    cudev_answer answer;
-    cudev_error err;
-    cudev_lua_require_ok(L, cudev_reduce(op, x, y, ddof, &answer, &err), &err);
     if (cudev_ops[op].result == CUDEV_RESULT_STATS)
-        cudev_lua_push_stats(L, x->dtype, &answer.stats);
+        cudev_lua_push_stats(L, dtype, &answer->stats);
     else
-        cudev_lua_push_scalar(L, cudev_result_dtype(op, x->dtype), answer.scalar);
-    return 1;
+        cudev_lua_push_scalar(L, cudev_result_dtype(op, dtype), answer->scalar);
 }
 
 static int reduce(lua_State *L, cudev_op op, int options_index)
 {
     options given = check_options(L, options_index, op);
-    if (given.axis == CUDEV_WHOLE)
-        return reduce_whole(L, op, given.ddof);
-    return reduce_along(L, op, given);
+    cudev_expression x, y;
+    cudev_question question = {op, cudev_lua_check_expression(L, 1, &x), NULL, given.ddof};
+    if (cudev_ops[op].flags & CUDEV_TAKES_SECOND)
+        question.y = cudev_lua_check_expression(L, 2, &y);
+    if (given.axis != CUDEV_WHOLE) {
+        reduce_along(L, &question, given.axis);
+    } else if (given.async) {
+        cudev_lua_push_pending(L, &question);
+    } else {
+        cudev_answer answer;
+        cudev_error err;
+        cudev_lua_require_ok(L, cudev_reduce(&question, &answer, &err), &err);
+        cudev_lua_push_answer(L, op, question.x->dtype, &answer);
+    }
+    return 1;
 }
 
 /* The method of the reduction that is its upvalue. */

@@ -184,7 +184,7 @@ static int start_devices(lua_State *L)
 
 static int find_interface(lua_State *L)
 {
-    static const char *const names[] = {"cuda", "cudart", "nvml", "cublas", "cusparse", NULL};
+    static const char *const names[] = {"cuda", "cudart", "nvml", "cublas", "cusparse", "nvrtc", NULL};
     const char *name = names[cudev_lua_check_name(L, 1, "library", NULL, names)];
     cudev_backend *backend = cudev_lua_backend(L);
     cudev_interface found;

@@ -11,7 +11,7 @@ void cudev_lua_push_scalar(lua_State *L, cudev_dtype dtype, cudev_scalar value)
         lua_pushinteger(L, value.integer);
 }
 
-static bool store(lua_State *L, int index, cudev_dtype dtype, void *data, int64_t at)
+bool cudev_lua_try_store(lua_State *L, int index, cudev_dtype dtype, void *data, int64_t at)
 {
     if (lua_type(L, index) != LUA_TNUMBER)
         return false;
@@ -22,7 +22,7 @@ static bool store(lua_State *L, int index, cudev_dtype dtype, void *data, int64_
     return converted && cudev_dtype_store(dtype, data, at, value);
 }
 
-static const char *push_misfit(lua_State *L, int index, cudev_dtype dtype)
+const char *cudev_lua_push_misfit(lua_State *L, int index, cudev_dtype dtype)
 {
     if (lua_type(L, index) != LUA_TNUMBER)
         return lua_pushfstring(L, "a number was expected, got %s", luaL_typename(L, index));
@@ -31,8 +31,8 @@ static const char *push_misfit(lua_State *L, int index, cudev_dtype dtype)
 
 void cudev_lua_store(lua_State *L, int index, cudev_dtype dtype, void *data, int64_t at)
 {
-    if (!store(L, index, dtype, data, at))
-        luaL_error(L, "%s", push_misfit(L, index, dtype));
+    if (!cudev_lua_try_store(L, index, dtype, data, at))
+        luaL_error(L, "%s", cudev_lua_push_misfit(L, index, dtype));
 }
 
 typedef struct {
@@ -49,8 +49,9 @@ static void flatten(walk *w, int depth)
 {
     lua_State *L = w->L;
     if (depth == w->shape->ndim) {
-        if (!store(L, -1, w->dtype, w->data, w->at++))
-            luaL_error(L, "element %I: %s", (lua_Integer)w->at, push_misfit(L, lua_gettop(L), w->dtype));
+        if (!cudev_lua_try_store(L, -1, w->dtype, w->data, w->at++))
+            luaL_error(L, "element %I: %s", (lua_Integer)w->at,
+                       cudev_lua_push_misfit(L, lua_gettop(L), w->dtype));
     } else {
         lua_Integer length = w->shape->dims[depth];
         if (!lua_istable(L, -1) || luaL_len(L, -1) != length)

@@ -216,6 +216,28 @@ for _, backend in ipairs(helper.backends) do
       fails("IO", "Is a directory", m:load_matrix(helper.folder()))
     end)
 
+    for _, dtype in ipairs({ "f32", "f64" }) do
+      it("multiplies dense matrices and vectors of " .. dtype, function()
+        local function array(values) return assert(m:array(values, dtype)) end
+        local a, b = array({ { 1, 2, 3 }, { 4, 5, 6 } }), array({ { 1, 0, 2, 1 }, { 0, 1, 3, 1 }, { 1, 1, 4, -1 } })
+        assert.same({ { 4, 5, 20, 0 }, { 10, 11, 47, 3 } }, a:matmul(b):table())
+        assert.same({ { 321, 654 }, dtype }, { a:matmul(array({ 1, 10, 100 })):table(), a:matmul(b).dtype })
+        assert.same({ 41, 52, 63 }, array({ 1, 10 }):matmul(a):table())
+        assert.same({ { 11 } }, a:slice(2, 3):reshape({ 1, 2 }):matmul(array({ { 1 }, { 3 } })):table())
+        assert.same({ { 0 }, { 0 } }, m:zeros({ 2, 0 }, dtype):matmul(m:zeros({ 0, 1 }, dtype)):table())
+        assert.same({ 0, 4 }, m:zeros({ 0, 3 }, dtype):matmul(b).shape)
+      end)
+    end
+
+    it("raises for factors that cannot be multiplied", function()
+      local a, v, whole = assert(m:zeros({ 2, 3 })), assert(m:zeros(3)), assert(m:zeros({ 2, 2 }, "i32"))
+      raises("cannot multiply {2, 3} by {2, 3}: the inner lengths differ", a.matmul, a, a)
+      raises("two matrices, or a matrix and a vector", v.matmul, v, v)
+      raises("two matrices, or a matrix and a vector", a.matmul, a, m:zeros({ 3, 1, 1 }))
+      raises("the types differ: f64 and f32", a.matmul, a, m:zeros(3, "f32"))
+      raises("matmul needs f32 or f64, not i32 (UNSUPPORTED)", whole.matmul, whole, whole)
+    end)
+
     it("solves a system by conjugate gradients, with the same bits each time", function()
       local A = assert(m:load_matrix(chain(500)))
       local b = times_ones(A)
@@ -228,13 +250,14 @@ for _, backend in ipairs(helper.backends) do
       assert.equal(0, select(2, solve(m, A, m:zeros(500))))
     end)
 
-    it("allocates nothing in the solver's loop", function()
+    it("allocates nothing in a loop of axpy, scale, mul and dot", function()
+      local released_solve = dofile("spec/frozen/cg-0.1.lua")
       local A = assert(m:load_matrix(chain(500)))
       local b = times_ones(A)
       local function lua_bytes(iterations)
         collectgarbage("stop")
         local before = collectgarbage("count")
-        solve(m, A, b, { tolerance = 0, max_iterations = iterations }):close()
+        released_solve(m, A, b, { tolerance = 0, max_iterations = iterations }):close()
         local grown = collectgarbage("count") - before
         collectgarbage("restart")
         return grown
@@ -265,21 +288,20 @@ for _, backend in ipairs(helper.backends) do
 
   describe("examples/cg.lua on the " .. backend.name .. " backend", function()
     local it = helper.needing("gpu", backend.available)
-    setup(function() helper.use(backend.machine) end)
     teardown(compute.finish)
 
-    local function run(path)
-      -- cuBLAS keeps this process's context, so the GPU is not idle; inside a lease it need not be.
-      local lease <close> = assert(require("cudev").acquire({ share = "1G" }))
-      local inside = { CUDEV_LEASE = lease.id, CUDEV_LOCK_DIR = os.getenv("CUDEV_LOCK_DIR") }
-      local env = require("cudev.util.tables").merge(backend.env, inside)
-      return helper.run({ "lua5.4", "examples/cg.lua", path, backend.flags }, { env = env })
-    end
+    local function run(path, script) return compute.run_example(backend, script or "examples/cg.lua", path) end
 
     it("prints its iterations and residual", function()
       local child = run(chain(100))
       assert.equal(0, child.status, child.stderr)
       assert.matches("\n%d+ iterations, residual %d%.%d+e%-%d+\n$", child.stdout)
+    end)
+
+    it("still runs as it was first released, to the same iteration", function()
+      local released = run(chain(100), "spec/frozen/cg-0.1.lua")
+      assert.equal(0, released.status, released.stderr)
+      assert.equal(run(chain(100)).stdout:match("\n%d+ iterations"), released.stdout:match("\n%d+ iterations"))
     end)
 
     it("says why it cannot solve a matrix", function()

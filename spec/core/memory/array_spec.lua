@@ -127,7 +127,7 @@ for _, backend in ipairs(helper.backends) do
       raises("element 2: a number was expected, got string", m.array, m, { 1, "2" })
       raises("nested more than 64 deep", m.array, m, endless)
       raises("5 bytes are not a whole number of f32", m.array, m, "12345", "f32")
-      raises("table or string expected", m.array, m, 5)
+      raises("table, string or expression expected", m.array, m, 5)
     end)
 
     it("raises on a position, slice or shape that is out of range", function()

@@ -167,6 +167,7 @@ for _, backend in ipairs(helper.backends) do
         end
       end
       needed = { dot = { a }, copy = { a }, mul = { a }, save = { "x" }, scale = { 1 }, axpy = { 1, a } }
+      needed.matmul = { a }
       for name, method in pairs(getmetatable(a).methods) do
         if name ~= "close" then
           raises("the array's manager is closed", method, a, table.unpack(needed[name] or {}))

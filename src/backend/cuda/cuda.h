@@ -28,16 +28,18 @@ typedef struct {
     CUcontext primary;
     CUstream stream;
     CUevent event;
-    CUmemoryPool pool; /* NULL where the device has no pools */
+    CUevent ticks[2];     /* the clock's last reading, and its next; NULL until it is first read */
+    double clock_seconds; /* at the last */
+    CUmemoryPool pool;    /* NULL where the device has no pools */
     cublasHandle_t cublas;
     cusparseHandle_t cusparse;
 
     cuda_image images[CUDEV_DTYPE_COUNT];
     int resident_blocks;   /* how many run at once on the whole device */
     CUdeviceptr workspace; /* the tagged partials, then the tickets */
-    uint64_t *mailbox;
+    cudev_mailbox *mailbox;
     unsigned sequence;
-    size_t answer_bytes; /* of the reduction in flight */
+    void *compiled; /* the kernels from NVRTC, in a tsearch tree */
 } cuda_context;
 
 static inline cuda_context *as_cuda(cudev_context *context)
@@ -85,6 +87,7 @@ CUDEV_CUDA_OP(leave);
 CUDEV_CUDA_OP(sync);
 CUDEV_CUDA_OP(drain);
 CUDEV_CUDA_OP(follow);
+CUDEV_CUDA_OP(clock);
 
 /* memory.c */
 CUDEV_CUDA_OP(alloc);
@@ -94,6 +97,19 @@ CUDEV_CUDA_OP(allow_peer);
 CUDEV_CUDA_OP(check_pointer);
 CUDEV_CUDA_OP(copy);
 
+/* compiled.c. These give the kernel for a formula, and the parameters that it takes after its others. */
+typedef struct {
+    int64_t cols, head; /* `head` elements come before the first pack */
+    cudev_operand operands[CUDEV_MOST_STEPS];
+} cudev_operands;
+
+cudev_status cudev_cuda_find_reduction(cuda_context *context, const cudev_reduction *work,
+                                       CUfunction *function, cudev_operands operands[2], cudev_error *err);
+cudev_status cudev_cuda_find_assignment(cuda_context *context, const cudev_formula *formula, const void *out,
+                                        CUfunction *function, cudev_operands *operands, cudev_error *err);
+void cudev_cuda_drop_compiled(cuda_context *context);
+CUDEV_CUDA_OP(compile);
+
 /* launch.c */
 cudev_status cudev_cuda_prepare_kernels(cuda_context *context, cudev_error *err);
 void cudev_cuda_drop_kernels(cuda_context *context);
@@ -102,6 +118,9 @@ CUDEV_CUDA_OP(random);
 CUDEV_CUDA_OP(multiply);
 CUDEV_CUDA_OP(reduce);
 CUDEV_CUDA_OP(answer);
+CUDEV_CUDA_OP(poll);
+CUDEV_CUDA_OP(assign);
+CUDEV_CUDA_OP(launch);
 
 /* libraries.c */
 void cudev_cuda_drop_handles(cuda_context *context);
@@ -109,6 +128,7 @@ CUDEV_CUDA_OP(find_interface);
 CUDEV_CUDA_OP(handle);
 CUDEV_CUDA_OP(scale);
 CUDEV_CUDA_OP(axpy);
+CUDEV_CUDA_OP(matmul);
 CUDEV_CUDA_OP(plan_spmv);
 CUDEV_CUDA_OP(drop_plan);
 CUDEV_CUDA_OP(spmv);

@@ -6,40 +6,42 @@
 
 #include "base/symbols.h"
 
-#define CUDEV_DRIVER_CONSTANTS(X)               \
-    X(CUDA_SUCCESS, 0)                          \
-    X(CUDA_ERROR_OUT_OF_MEMORY, 2)              \
-    X(CUDA_ERROR_STUB_LIBRARY, 34)              \
-    X(CUDA_ERROR_DEVICE_UNAVAILABLE, 46)        \
-    X(CUDA_ERROR_NO_DEVICE, 100)                \
-    X(CUDA_ERROR_INVALID_DEVICE, 101)           \
-    X(CUDA_ERROR_INVALID_IMAGE, 200)            \
-    X(CUDA_ERROR_NO_BINARY_FOR_GPU, 209)        \
-    X(CUDA_ERROR_ECC_UNCORRECTABLE, 214)        \
-    X(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, 217)  \
-    X(CUDA_ERROR_INVALID_PTX, 218)              \
-    X(CUDA_ERROR_NVLINK_UNCORRECTABLE, 220)     \
-    X(CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)   \
-    X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)  \
-    X(CUDA_ERROR_JIT_COMPILATION_DISABLED, 223) \
-    X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)          \
-    X(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701)  \
-    X(CUDA_ERROR_LAUNCH_TIMEOUT, 702)           \
-    X(CUDA_ERROR_ASSERT, 710)                   \
-    X(CUDA_ERROR_HARDWARE_STACK_ERROR, 714)     \
-    X(CUDA_ERROR_LAUNCH_FAILED, 719)            \
-    X(CUDA_ERROR_NOT_SUPPORTED, 801)            \
-    X(CUDA_ERROR_MPS_CLIENT_TERMINATED, 810)    \
-    X(CUDA_ERROR_EXTERNAL_DEVICE, 911)          \
-    X(CU_STREAM_NON_BLOCKING, 1)                \
-    X(CU_EVENT_DISABLE_TIMING, 2)               \
-    X(CU_MEMHOSTALLOC_DEVICEMAP, 2)             \
-    X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)         \
-    X(CU_MEM_LOCATION_TYPE_DEVICE, 1)           \
-    X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)    \
-    X(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)     \
-    X(CU_MEMORYTYPE_DEVICE, 2)                  \
-    X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)      \
+#define CUDEV_DRIVER_CONSTANTS(X)                         \
+    X(CUDA_SUCCESS, 0)                                    \
+    X(CUDA_ERROR_OUT_OF_MEMORY, 2)                        \
+    X(CUDA_ERROR_STUB_LIBRARY, 34)                        \
+    X(CUDA_ERROR_DEVICE_UNAVAILABLE, 46)                  \
+    X(CUDA_ERROR_NO_DEVICE, 100)                          \
+    X(CUDA_ERROR_INVALID_DEVICE, 101)                     \
+    X(CUDA_ERROR_INVALID_IMAGE, 200)                      \
+    X(CUDA_ERROR_NO_BINARY_FOR_GPU, 209)                  \
+    X(CUDA_ERROR_ECC_UNCORRECTABLE, 214)                  \
+    X(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, 217)            \
+    X(CUDA_ERROR_INVALID_PTX, 218)                        \
+    X(CUDA_ERROR_NVLINK_UNCORRECTABLE, 220)               \
+    X(CUDA_ERROR_JIT_COMPILER_NOT_FOUND, 221)             \
+    X(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222)            \
+    X(CUDA_ERROR_JIT_COMPILATION_DISABLED, 223)           \
+    X(CUDA_ERROR_NOT_READY, 600)                          \
+    X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                    \
+    X(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, 701)            \
+    X(CUDA_ERROR_LAUNCH_TIMEOUT, 702)                     \
+    X(CUDA_ERROR_ASSERT, 710)                             \
+    X(CUDA_ERROR_HARDWARE_STACK_ERROR, 714)               \
+    X(CUDA_ERROR_LAUNCH_FAILED, 719)                      \
+    X(CUDA_ERROR_NOT_SUPPORTED, 801)                      \
+    X(CUDA_ERROR_MPS_CLIENT_TERMINATED, 810)              \
+    X(CUDA_ERROR_EXTERNAL_DEVICE, 911)                    \
+    X(CU_STREAM_NON_BLOCKING, 1)                          \
+    X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
+    X(CU_EVENT_DISABLE_TIMING, 2)                         \
+    X(CU_MEMHOSTALLOC_DEVICEMAP, 2)                       \
+    X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                   \
+    X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                     \
+    X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)              \
+    X(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)               \
+    X(CU_MEMORYTYPE_DEVICE, 2)                            \
+    X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                \
     X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)
 
 /* Not in every header of CUDA 12. */
@@ -97,10 +99,12 @@ _Static_assert(sizeof(CUmemAccessDesc) == 12 && offsetof(CUmemAccessDesc, flags)
     X(cuStreamCreate, (CUstream *, unsigned))                                                            \
     X(cuStreamDestroy_v2, (CUstream))                                                                    \
     X(cuStreamSynchronize, (CUstream))                                                                   \
+    X(cuStreamQuery, (CUstream))                                                                         \
     X(cuStreamWaitEvent, (CUstream, CUevent, unsigned))                                                  \
     X(cuEventCreate, (CUevent *, unsigned))                                                              \
     X(cuEventDestroy_v2, (CUevent))                                                                      \
     X(cuEventRecord, (CUevent, CUstream))                                                                \
+    X(cuEventElapsedTime, (float *, CUevent, CUevent))                                                   \
     X(cuMemAlloc_v2, (CUdeviceptr *, size_t))                                                            \
     X(cuMemFree_v2, (CUdeviceptr))                                                                       \
     X(cuMemHostAlloc, (void **, size_t, unsigned))                                                       \
@@ -119,6 +123,7 @@ _Static_assert(sizeof(CUmemAccessDesc) == 12 && offsetof(CUmemAccessDesc, flags)
     X(cuModuleLoadData, (CUmodule *, const void *))                                                      \
     X(cuModuleUnload, (CUmodule))                                                                        \
     X(cuModuleGetFunction, (CUfunction *, CUmodule, const char *))                                       \
+    X(cuFuncSetAttribute, (CUfunction, unsigned, int))                                                   \
     X(cuLaunchKernel, (CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
                        CUstream, void **, void **))
 

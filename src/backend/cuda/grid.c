@@ -65,6 +65,13 @@ cudev_grid cudev_grid_for_elements(int64_t count, int resident_blocks)
     return (cudev_grid){.groups = clamp(divide_up(count, THREADS), 1, 8LL * resident_blocks), .splits = 1};
 }
 
+/* A thread for each pack. The first block has enough for the elements before and after the packs too. */
+cudev_grid cudev_grid_for_packs(cudev_dtype dtype, int64_t count)
+{
+    int64_t bytes = count * (int64_t)cudev_dtype_size(dtype);
+    return (cudev_grid){.groups = divide_up(bytes, (int64_t)THREADS * CUDEV_PACK_BYTES), .splits = 1};
+}
+
 /* Columns are split only while the whole grid is resident, and a block then stores a tagged partial for each
  * thread at most. Rows need less. */
 size_t cudev_grid_partials_bytes(int resident_blocks)

@@ -13,6 +13,7 @@ typedef struct {
 
 cudev_grid cudev_grid_for_reduction(const cudev_reduction *work, int resident_blocks);
 cudev_grid cudev_grid_for_elements(int64_t count, int resident_blocks);
+cudev_grid cudev_grid_for_packs(cudev_dtype dtype, int64_t count);
 
 /* The most room that any reduction's grid needs for cudev_launch's `partials` and `tickets`. */
 size_t cudev_grid_partials_bytes(int resident_blocks);

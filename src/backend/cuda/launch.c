@@ -29,8 +29,7 @@ cudev_status cudev_cuda_prepare_kernels(cuda_context *cuda, cudev_error *err)
     CUDEV_TRY(CU(cuDeviceGetAttribute, &multiprocessors, CUDEV_ATTR_multiprocessor_count, cuda->ordinal));
     cuda->resident_blocks = multiprocessors * CUDEV_RESIDENT_BLOCKS;
     CUDEV_TRY(CU(cuMemAlloc_v2, &cuda->workspace, workspace_bytes(cuda)));
-    CUDEV_TRY(cudev_cuda_alloc(&cuda->base, CUDEV_MAILBOX_WORDS * sizeof(uint64_t), true,
-                               (void **)&cuda->mailbox, err));
+    CUDEV_TRY(cudev_cuda_alloc(&cuda->base, sizeof *cuda->mailbox, true, (void **)&cuda->mailbox, err));
     return load_module(cuda, CUDEV_F32, err); /* so that a mismatch shows when the manager opens */
 }
 
@@ -45,6 +44,13 @@ void cudev_cuda_drop_kernels(cuda_context *cuda)
         cudev_cu.cuMemFree_v2(cuda->workspace);
 }
 
+static cudev_status start(cuda_context *cuda, CUfunction function, cudev_grid grid, void **arguments,
+                          cudev_error *err)
+{
+    return CU(cuLaunchKernel, function, (unsigned)grid.groups, (unsigned)grid.splits, 1, CUDEV_BLOCK_THREADS,
+              1, 1, 0, cuda->stream, arguments, NULL);
+}
+
 /* `function` is where the type's image keeps the kernel of that name. */
 static cudev_status launch(cuda_context *cuda, cudev_dtype dtype, const char *name, CUfunction *function,
                            cudev_grid grid, void **arguments, cudev_error *err)
@@ -54,8 +60,7 @@ static cudev_status launch(cuda_context *cuda, cudev_dtype dtype, const char *na
             CUDEV_TRY(load_module(cuda, dtype, err));
         CUDEV_TRY(CU(cuModuleGetFunction, function, cuda->images[dtype].module, name));
     }
-    return CU(cuLaunchKernel, *function, (unsigned)grid.groups, (unsigned)grid.splits, 1, CUDEV_BLOCK_THREADS,
-              1, 1, 0, cuda->stream, arguments, NULL);
+    return start(cuda, *function, grid, arguments, err);
 }
 
 static cudev_status launch_each(cudev_context *context, cudev_dtype dtype, elementwise_kernel kernel,
@@ -87,16 +92,48 @@ cudev_status cudev_cuda_multiply(cudev_context *context, cudev_dtype dtype, void
     return launch_each(context, dtype, KERNEL_MULTIPLY, y, count, &x, err);
 }
 
+cudev_status cudev_cuda_assign(cudev_context *context, const cudev_formula *formula, void *out, int64_t count,
+                               cudev_error *err)
+{
+    CUfunction function;
+    cudev_operands operands;
+    CUDEV_TRY(cudev_cuda_find_assignment(as_cuda(context), formula, out, &function, &operands, err));
+    return start(as_cuda(context), function, cudev_grid_for_packs(formula->dtype, count),
+                 (void *[]){&out, &count, &operands}, err);
+}
+
+cudev_status cudev_cuda_launch(cudev_context *context, void *kernel, cudev_kernel_call *call,
+                               cudev_error *err)
+{
+    /* A kernel gets more than 48 KiB of shared memory, its static share included, only if it asks. */
+    if (call->shared_bytes > 0 &&
+        CU(cuFuncSetAttribute, kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, call->shared_bytes))
+        return cudev_error_wrap(err, "the kernel cannot have %d bytes of shared memory", call->shared_bytes);
+    if (CU(cuLaunchKernel, kernel, (unsigned)call->blocks, 1, 1, (unsigned)call->threads, 1, 1,
+           (unsigned)call->shared_bytes, as_cuda(context)->stream, call->arguments, NULL))
+        return cudev_error_wrap(err, "cannot launch %d blocks of %d threads", call->blocks, call->threads);
+    return CUDEV_OK;
+}
+
 /* At the start, and when the numbers come round again, no old tag may pass for a new one. */
 static cudev_status advance_sequence(cuda_context *cuda, cudev_error *err)
 {
     if (cuda->sequence % UINT32_MAX == 0) {
         CUDEV_TRY(CU(cuMemsetD8Async, cuda->workspace, 0, workspace_bytes(cuda), cuda->stream));
-        memset(cuda->mailbox, 0, CUDEV_MAILBOX_WORDS * sizeof *cuda->mailbox);
+        memset(cuda->mailbox, 0, sizeof *cuda->mailbox);
         cuda->sequence = 0;
     }
     cuda->sequence++;
     return CUDEV_OK;
+}
+
+static cudev_status reduce_formulas(cuda_context *cuda, cudev_launch *parameters, cudev_grid grid,
+                                    cudev_error *err)
+{
+    CUfunction function;
+    cudev_operands operands[2];
+    CUDEV_TRY(cudev_cuda_find_reduction(cuda, &parameters->work, &function, operands, err));
+    return start(cuda, function, grid, (void *[]){parameters, &operands[0], &operands[1]}, err);
 }
 
 cudev_status cudev_cuda_reduce(cudev_context *context, const cudev_reduction *work, cudev_error *err)
@@ -112,9 +149,13 @@ cudev_status cudev_cuda_reduce(cudev_context *context, const cudev_reduction *wo
                                .tickets = (unsigned *)(uintptr_t)tickets};
     if (work->axis == CUDEV_WHOLE) {
         bool gives_stats = cudev_ops[work->op].result == CUDEV_RESULT_STATS;
-        cuda->answer_bytes = gives_stats ? sizeof(cudev_stats) : sizeof(cudev_scalar);
-        parameters.work.out = cuda->mailbox;
+        cudev_mailbox *mailbox = work->out ? work->out : cuda->mailbox;
+        mailbox->sequence = cuda->sequence;
+        mailbox->answer_bytes = gives_stats ? sizeof(cudev_stats) : sizeof(cudev_scalar);
+        parameters.work.out = mailbox->words;
     }
+    if (work->formulas)
+        return reduce_formulas(cuda, &parameters, grid, err);
 
     cuda_image *image = &cuda->images[work->dtype];
     cudev_reducer reducer = cudev_ops[work->op].reducer;
@@ -126,17 +167,17 @@ cudev_status cudev_cuda_reduce(cudev_context *context, const cudev_reduction *wo
     return launch(cuda, work->dtype, info->rows_kernel, &image->rows[reducer], grid, arguments, err);
 }
 
-static bool try_read_answer(cuda_context *cuda, cudev_answer *out)
+static bool try_read_answer(const cudev_mailbox *mailbox, cudev_answer *out)
 {
     uint32_t halves[CUDEV_MAILBOX_WORDS];
-    size_t words = cuda->answer_bytes / sizeof *halves;
+    size_t words = mailbox->answer_bytes / sizeof *halves;
     for (size_t i = 0; i < words; i++) {
-        uint64_t word = __atomic_load_n(&cuda->mailbox[i], __ATOMIC_ACQUIRE);
-        if (word >> 32 != cuda->sequence)
+        uint64_t word = __atomic_load_n(&mailbox->words[i], __ATOMIC_ACQUIRE);
+        if (word >> 32 != mailbox->sequence)
             return false;
         halves[i] = (uint32_t)word;
     }
-    memcpy(out, halves, cuda->answer_bytes);
+    memcpy(out, halves, mailbox->answer_bytes);
     return true;
 }
 
@@ -145,11 +186,25 @@ cudev_status cudev_cuda_answer(cudev_context *context, cudev_answer *out, cudev_
     cuda_context *cuda = as_cuda(context);
     double until = cudev_now(CLOCK_MONOTONIC) + CUDEV_SPIN_SECONDS;
     for (unsigned polls = 1; polls % 4096 || cudev_now(CLOCK_MONOTONIC) < until; polls++)
-        if (try_read_answer(cuda, out))
+        if (try_read_answer(cuda->mailbox, out))
             return CUDEV_OK;
     /* A kernel that faults never writes; only the stream can say so. */
     CUDEV_TRY(cudev_cuda_sync(context, err));
-    if (!try_read_answer(cuda, out))
+    if (!try_read_answer(cuda->mailbox, out))
         return cudev_error_set(err, CUDEV_DEVICE_FAULT, "the kernel left no answer");
     return CUDEV_OK;
+}
+
+cudev_status cudev_cuda_poll(cudev_context *context, const cudev_mailbox *mailbox, bool *ready,
+                             cudev_answer *out, cudev_error *err)
+{
+    *ready = try_read_answer(mailbox, out);
+    if (*ready)
+        return CUDEV_OK;
+    CUresult result = cudev_cu.cuStreamQuery(as_cuda(context)->stream);
+    if (result == CUDA_ERROR_NOT_READY)
+        return CUDEV_OK;
+    CUDEV_TRY(cudev_cuda_check(result, "cuStreamQuery", err));
+    *ready = try_read_answer(mailbox, out);
+    return *ready ? CUDEV_OK : cudev_error_set(err, CUDEV_DEVICE_FAULT, "the kernel left no answer");
 }

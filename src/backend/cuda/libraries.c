@@ -1,14 +1,14 @@
 /* cuBLAS and cuSPARSE: loaded on first use, with one handle of each per context. Also what
  * cudev.interface says of each library. */
-#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "backend/cuda/cuda.h"
+#include "backend/cuda/nvrtc.h"
+#include "backend/cuda/toolkit.h"
 #include "backend/nvml/nvml.h"
-#include "config.h"
 
 static struct {
     CUDEV_CUBLAS_CALLS(CUDEV_DECLARE_CALL)
@@ -42,19 +42,10 @@ static math_library sparse = {.title = "cuSPARSE",
                               .load = load_cusparse,
                               .once = PTHREAD_ONCE_INIT};
 
-/* The host's copy or the system's comes first; the toolkit's folder is often not on the loader's path. */
-static void *open_file(const char *file)
-{
-    char in_toolkit[PATH_MAX];
-    snprintf(in_toolkit, sizeof in_toolkit, "%s/%s", CUDEV_TOOLKIT_LIBDIR, file);
-    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
-    return library ? library : dlopen(in_toolkit, RTLD_NOW | RTLD_LOCAL);
-}
-
 static void load_cublas(void)
 {
     const char *missing = NULL;
-    void *library = open_file(blas.file);
+    void *library = cudev_toolkit_open(blas.file);
     if (!library)
         return;
     CUDEV_CUBLAS_CALLS(CUDEV_FIND_CALL)
@@ -64,7 +55,7 @@ static void load_cublas(void)
 static void load_cusparse(void)
 {
     const char *missing = NULL;
-    void *library = open_file(sparse.file);
+    void *library = cudev_toolkit_open(sparse.file);
     if (!library)
         return;
     CUDEV_CUSPARSE_CALLS(CUDEV_FIND_CALL)
@@ -163,7 +154,7 @@ static void *open_runtime(void)
         if (library)
             return library;
     }
-    return open_file(CUDEV_CUDART_FILE);
+    return cudev_toolkit_open(CUDEV_CUDART_FILE);
 }
 
 static bool find_runtime(int driver, cudev_interface *out)
@@ -191,6 +182,8 @@ bool cudev_cuda_find_interface(cudev_backend *backend, const char *name, cudev_i
     int driver = cudev_cuda_driver_version(backend);
     if (!strcmp(name, "cudart"))
         return find_runtime(driver, out);
+    if (!strcmp(name, "nvrtc"))
+        return cudev_nvrtc_interface(out);
     if (!strcmp(name, "cuda")) {
         snprintf(out->version, sizeof out->version, "%d.%d", MAJOR_MINOR(driver));
         return cudev_cuda_load(&out->handle, &ignored) == CUDEV_OK;
@@ -222,6 +215,19 @@ cudev_status cudev_cuda_axpy(cudev_context *context, cudev_dtype dtype, void *y,
     return dtype == CUDEV_F32
                ? BLAS(cublasSaxpy_v2_64, cuda->cublas, count, &(float){(float)alpha}, x, 1, y, 1)
                : BLAS(cublasDaxpy_v2_64, cuda->cublas, count, &alpha, x, 1, y, 1);
+}
+
+/* cuBLAS is column-major, and so sees the transposes: it is asked for c' = b' * a'. */
+#define GEMM(call, real, p)                                                                                  \
+    BLAS(call, cuda->cublas, CUBLAS_OP_N, CUBLAS_OP_N, (p)->cols, (p)->rows, (p)->inner, &(real){1}, (p)->b, \
+         (p)->cols, (p)->a, (p)->inner, &(real){0}, (p)->c, (p)->cols)
+
+cudev_status cudev_cuda_matmul(cudev_context *context, const cudev_product *product, cudev_error *err)
+{
+    cuda_context *cuda = as_cuda(context);
+    CUDEV_TRY(need_cublas(cuda, err));
+    return product->dtype == CUDEV_F32 ? GEMM(cublasSgemm_v2_64, float, product)
+                                       : GEMM(cublasDgemm_v2_64, double, product);
 }
 
 typedef struct {

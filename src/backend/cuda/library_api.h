@@ -1,4 +1,4 @@
-/* The parts of cuBLAS and cuSPARSE that cudev calls. See base/symbols.h. */
+/* The parts of cuBLAS, cuSPARSE and NVRTC that cudev calls. See base/symbols.h. */
 #ifndef CUDEV_BACKEND_CUDA_LIBRARY_API_H
 #define CUDEV_BACKEND_CUDA_LIBRARY_API_H
 
@@ -12,6 +12,7 @@
     X(PATCH_LEVEL, 2)                      \
     X(CUDA_R_32F, 0)                       \
     X(CUDA_R_64F, 1)                       \
+    X(CUBLAS_OP_N, 0)                      \
     X(CUBLAS_STATUS_ALLOC_FAILED, 3)       \
     X(CUBLAS_STATUS_ARCH_MISMATCH, 8)      \
     X(CUBLAS_STATUS_NOT_SUPPORTED, 15)     \
@@ -21,7 +22,9 @@
     X(CUSPARSE_INDEX_32I, 2)               \
     X(CUSPARSE_INDEX_BASE_ZERO, 0)         \
     X(CUSPARSE_OPERATION_NON_TRANSPOSE, 0) \
-    X(CUSPARSE_SPMV_CSR_ALG2, 3)
+    X(CUSPARSE_SPMV_CSR_ALG2, 3)           \
+    X(NVRTC_ERROR_OUT_OF_MEMORY, 1)        \
+    X(NVRTC_ERROR_COMPILATION, 6)
 
 #ifndef CUSPARSE_VERSION
 enum { CUDEV_LIBRARY_CONSTANTS(CUDEV_DEFINE_CONSTANT) };
@@ -29,13 +32,20 @@ typedef struct cublasContext *cublasHandle_t;
 typedef struct cusparseContext *cusparseHandle_t;
 typedef struct cusparseSpMatDescr *cusparseSpMatDescr_t;
 typedef struct cusparseDnVecDescr *cusparseDnVecDescr_t;
+typedef struct _nvrtcProgram *nvrtcProgram; /* NOLINT(*-reserved-identifier,cert-dcl*): NVIDIA's name */
 #endif
+
+#define CUDEV_GEMM_PARAMETERS(real)                                                                     \
+    cublasHandle_t, unsigned, unsigned, int64_t, int64_t, int64_t, const real *, const real *, int64_t, \
+        const real *, int64_t, const real *, real *, int64_t
 
 #define CUDEV_CUBLAS_CALLS(X)                                                                                \
     X(cublasGetProperty, (unsigned, int *))                                                                  \
     X(cublasCreate_v2, (cublasHandle_t *))                                                                   \
     X(cublasDestroy_v2, (cublasHandle_t))                                                                    \
     X(cublasSetStream_v2, (cublasHandle_t, CUstream))                                                        \
+    X(cublasSgemm_v2_64, (CUDEV_GEMM_PARAMETERS(float)))                                                     \
+    X(cublasDgemm_v2_64, (CUDEV_GEMM_PARAMETERS(double)))                                                    \
     X(cublasSscal_v2_64, (cublasHandle_t, int64_t, const float *, float *, int64_t))                         \
     X(cublasDscal_v2_64, (cublasHandle_t, int64_t, const double *, double *, int64_t))                       \
     X(cublasSaxpy_v2_64, (cublasHandle_t, int64_t, const float *, const float *, int64_t, float *, int64_t)) \
@@ -62,5 +72,22 @@ typedef struct cusparseDnVecDescr *cusparseDnVecDescr_t;
 
 /* Absent before CUDA 12.4. */
 #define CUDEV_CUSPARSE_NEWER_CALLS(X) X(cusparseSpMV_preprocess, (CUDEV_SPMV_PARAMETERS, void *))
+
+#define CUDEV_NVRTC_CALLS(X)                                                                       \
+    X(nvrtcVersion, (int *, int *))                                                                \
+    X(nvrtcGetNumSupportedArchs, (int *))                                                          \
+    X(nvrtcGetSupportedArchs, (int *))                                                             \
+    X(nvrtcCreateProgram,                                                                          \
+      (nvrtcProgram *, const char *, const char *, int, const char *const *, const char *const *)) \
+    X(nvrtcDestroyProgram, (nvrtcProgram *))                                                       \
+    X(nvrtcAddNameExpression, (nvrtcProgram, const char *))                                        \
+    X(nvrtcCompileProgram, (nvrtcProgram, int, const char *const *))                               \
+    X(nvrtcGetLoweredName, (nvrtcProgram, const char *, const char **))                            \
+    X(nvrtcGetProgramLogSize, (nvrtcProgram, size_t *))                                            \
+    X(nvrtcGetProgramLog, (nvrtcProgram, char *))                                                  \
+    X(nvrtcGetCUBINSize, (nvrtcProgram, size_t *))                                                 \
+    X(nvrtcGetCUBIN, (nvrtcProgram, char *))                                                       \
+    X(nvrtcGetPTXSize, (nvrtcProgram, size_t *))                                                   \
+    X(nvrtcGetPTX, (nvrtcProgram, char *))
 
 #endif

@@ -59,10 +59,14 @@ void cudev_cuda_close(cudev_context *context)
             cudev_cu.cuStreamSynchronize(cuda->stream);
         cudev_cuda_drop_handles(cuda);
         cudev_cuda_drop_kernels(cuda);
+        cudev_cuda_drop_compiled(cuda);
         if (cuda->pool)
             cudev_cu.cuMemPoolDestroy(cuda->pool);
         if (cuda->event)
             cudev_cu.cuEventDestroy_v2(cuda->event);
+        for (int i = 0; i < 2; i++)
+            if (cuda->ticks[i])
+                cudev_cu.cuEventDestroy_v2(cuda->ticks[i]);
         if (cuda->stream)
             cudev_cu.cuStreamDestroy_v2(cuda->stream);
         cudev_cuda_leave(context);

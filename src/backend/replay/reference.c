@@ -1,5 +1,6 @@
 #include "backend/replay/reference.h"
 
+#include "backend/replay/interpreter.h"
 #include "base/random.h"
 
 static void put_bits(size_t size, void *out, int64_t i, uint64_t bits)
@@ -51,6 +52,24 @@ void cudev_reference_axpy(cudev_dtype dtype, void *y, double alpha, const void *
 {
     for (int64_t i = 0; i < count; i++)
         set(dtype, y, i, narrowed(dtype, alpha) * get(dtype, x, i) + get(dtype, y, i));
+}
+
+void cudev_reference_assign(const cudev_formula *formula, void *out, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        cudev_dtype_store(formula->dtype, out, i, cudev_interpret(formula, i));
+}
+
+void cudev_reference_matmul(const cudev_product *p)
+{
+    for (int64_t row = 0; row < p->rows; row++) {
+        for (int64_t col = 0; col < p->cols; col++) {
+            double total = 0;
+            for (int64_t i = 0; i < p->inner; i++)
+                total += get(p->dtype, p->a, row * p->inner + i) * get(p->dtype, p->b, i * p->cols + col);
+            set(p->dtype, p->c, row * p->cols + col, total);
+        }
+    }
 }
 
 void cudev_reference_spmv(const cudev_csr *matrix, const void *x, void *y)

@@ -10,6 +10,8 @@ void cudev_reference_random(cudev_dtype dtype, void *out, int64_t count, uint64_
 void cudev_reference_multiply(cudev_dtype dtype, void *y, const void *x, int64_t count);
 void cudev_reference_scale(cudev_dtype dtype, void *y, double alpha, int64_t count);
 void cudev_reference_axpy(cudev_dtype dtype, void *y, double alpha, const void *x, int64_t count);
+void cudev_reference_assign(const cudev_formula *formula, void *out, int64_t count);
+void cudev_reference_matmul(const cudev_product *product);
 void cudev_reference_spmv(const cudev_csr *matrix, const void *x, void *y);
 
 #endif

@@ -10,6 +10,7 @@
 #include "backend/replay/reference.h"
 #include "backend/replay/twins.h"
 #include "base/arch.h"
+#include "base/clock.h"
 
 typedef struct {
     cudev_backend base;
@@ -155,6 +156,12 @@ static cudev_status replay_follow(cudev_context *context, void *stream, bool rev
     return succeed(context, err);
 }
 
+static cudev_status replay_clock(cudev_context *context, double *seconds, cudev_error *err)
+{
+    *seconds = cudev_now(CLOCK_MONOTONIC);
+    return succeed(context, err);
+}
+
 /* Memory. It is mapped, not reserved, so a laptop can hand out 80 GiB that a script never touches. */
 
 /* Ranges that overlap compare equal, which finds the allocation around an address. */
@@ -275,13 +282,53 @@ static cudev_status replay_random(cudev_context *context, cudev_dtype dtype, voi
 
 static cudev_status replay_reduce(cudev_context *context, const cudev_reduction *work, cudev_error *err)
 {
-    cudev_twin_reduce(work, &as_replay(context)->answer);
+    cudev_answer *answer = &as_replay(context)->answer;
+    if (work->axis == CUDEV_WHOLE && work->out)
+        answer = (cudev_answer *)((cudev_mailbox *)work->out)->words;
+    cudev_twin_reduce(work, answer);
     return succeed(context, err);
 }
 
 static cudev_status replay_answer(cudev_context *context, cudev_answer *out, cudev_error *err)
 {
     *out = as_replay(context)->answer;
+    return succeed(context, err);
+}
+
+static cudev_status replay_poll(cudev_context *context, const cudev_mailbox *mailbox, bool *ready,
+                                cudev_answer *out, cudev_error *err)
+{
+    *ready = true;
+    memcpy(out, mailbox->words, sizeof *out);
+    return succeed(context, err);
+}
+
+static cudev_status replay_assign(cudev_context *context, const cudev_formula *formula, void *out,
+                                  int64_t count, cudev_error *err)
+{
+    cudev_reference_assign(formula, out, count);
+    return succeed(context, err);
+}
+
+/* A kernel is accepted unread, so that a script gets as far as having its arguments checked. */
+static cudev_status replay_compile(cudev_context *context, const char *source, const char *name,
+                                   const cudev_signature *signature, void **kernel, cudev_error *err)
+{
+    (void)source, (void)name, (void)signature;
+    *kernel = NULL;
+    return succeed(context, err);
+}
+
+static cudev_status replay_launch(cudev_context *context, void *kernel, cudev_kernel_call *call,
+                                  cudev_error *err)
+{
+    (void)context, (void)kernel, (void)call;
+    return cudev_error_set(err, CUDEV_UNSUPPORTED, "a replayed machine cannot run CUDA C++");
+}
+
+static cudev_status replay_matmul(cudev_context *context, const cudev_product *product, cudev_error *err)
+{
+    cudev_reference_matmul(product);
     return succeed(context, err);
 }
 
@@ -347,6 +394,7 @@ static const cudev_backend_ops ops = {
     OP(close),
     OP(handle),
     OP(follow),
+    OP(clock),
     OP(alloc),
     OP(free),
     OP(allow_peer),
@@ -356,9 +404,14 @@ static const cudev_backend_ops ops = {
     OP(random),
     OP(reduce),
     OP(answer),
+    OP(poll),
+    OP(assign),
+    OP(compile),
+    OP(launch),
     OP(multiply),
     OP(scale),
     OP(axpy),
+    OP(matmul),
     OP(plan_spmv),
     OP(spmv),
 };

@@ -3,18 +3,24 @@
 
 #include <math.h>
 
+#include "backend/replay/interpreter.h"
+
 /* The row or column that is being reduced. */
 typedef struct {
     const cudev_reduction *work;
     cudev_dtype dtype;
     const void *data;
+    const cudev_formula *formula; /* in place of the data, unless NULL */
     int64_t first, stride, length;
     bool skip_nans;
 } line;
 
 static cudev_scalar element(line values, int64_t i)
 {
-    return cudev_dtype_load(values.dtype, values.data, values.first + i * values.stride);
+    int64_t index = values.first + i * values.stride;
+    if (values.formula)
+        return cudev_interpret(values.formula, index);
+    return cudev_dtype_load(values.dtype, values.data, index);
 }
 
 static long double number(line values, int64_t i)
@@ -192,6 +198,7 @@ static cudev_answer dot(line x)
 {
     line y = x;
     y.data = x.work->y;
+    y.formula = x.formula ? x.formula + 1 : NULL;
     if (cudev_dtype_is_real(x.dtype)) {
         long double total = 0;
         for (int64_t i = 0; i < x.length; i++)
@@ -235,8 +242,8 @@ static cudev_answer (*const twins[])(line values) = {
 
 void cudev_twin_reduce(const cudev_reduction *work, cudev_answer *answer)
 {
-    line row = {work, work->dtype, work->x, .stride = 1, .length = work->cols};
-    line column = {work, work->dtype, work->x, .stride = work->cols, .length = work->rows};
+    line row = {work, work->dtype, work->x, work->formulas, .stride = 1, .length = work->cols};
+    line column = {work, work->dtype, work->x, work->formulas, .stride = work->cols, .length = work->rows};
     cudev_dtype result = cudev_result_dtype(work->op, work->dtype);
     if (work->axis == CUDEV_WHOLE) {
         *answer = twins[work->op](row);

@@ -1,15 +1,29 @@
-/* Reductions of an array: whole, or along an axis. */
+/* Reductions of an array or an expression: whole, or along an axis. */
 #ifndef CUDEV_CORE_COMPUTE_REDUCE_H
 #define CUDEV_CORE_COMPUTE_REDUCE_H
 
-#include "core/memory/array.h"
+#include "core/compute/expression.h"
 
-/* `y` and `ddof` are for the reductions that take them. Waits for the answer. */
-cudev_status cudev_reduce(cudev_op op, const cudev_array *x, const cudev_array *y, double ddof,
-                          cudev_answer *out, cudev_error *err);
+/* `y` and `ddof` are for the reductions that take them. */
+typedef struct {
+    cudev_op op;
+    const cudev_expression *x, *y;
+    double ddof;
+} cudev_question;
 
-/* `x` is rows by cols. `out` has cudev_result_dtype and an element for each row or column. */
-cudev_status cudev_reduce_axis(cudev_op op, const cudev_array *x, int64_t rows, int64_t cols, cudev_axis axis,
-                               double ddof, const cudev_array *out, cudev_error *err);
+/* Waits for the answer. */
+cudev_status cudev_reduce(const cudev_question *question, cudev_answer *out, cudev_error *err);
+
+/* Does not wait. If it sets `out`, even on failure, the caller puts that back among the manager's mailboxes.
+ */
+cudev_status cudev_reduce_later(const cudev_question *question, cudev_mailbox **out, cudev_error *err);
+
+/* With `wait` it returns only when the answer is ready. */
+cudev_status cudev_reduce_collect(cudev_manager *manager, const cudev_mailbox *mailbox, bool wait,
+                                  bool *ready, cudev_answer *out, cudev_error *err);
+
+/* `x` has two dimensions. `out` has cudev_result_dtype and an element for each row or column. */
+cudev_status cudev_reduce_axis(const cudev_question *question, cudev_axis axis, const cudev_array *out,
+                               cudev_error *err);
 
 #endif

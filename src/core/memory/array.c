@@ -19,6 +19,15 @@ bool cudev_shape_count(const cudev_shape *shape, cudev_dtype dtype, int64_t *cou
     return true;
 }
 
+const char *cudev_array_why_closed(const cudev_array *array)
+{
+    if (!array->storage)
+        return "the array is closed";
+    if (cudev_array_manager(array)->closed)
+        return "the array's manager is closed";
+    return "the array is a view of one that is closed";
+}
+
 static void let_go(cudev_array *array, bool revoke)
 {
     cudev_storage *storage = array->storage;
@@ -86,35 +95,55 @@ void cudev_array_view(const cudev_array *base, int64_t first, int64_t count, cud
     *out = (cudev_array){base->storage, element(base, first), count, base->dtype, .is_view = true};
 }
 
-static cudev_status follow_lender(const cudev_array *array, bool reverse, cudev_error *err)
+static cudev_status follow_lenders(cudev_manager *manager, const cudev_array *const *arrays, int count,
+                                   bool reverse, cudev_error *err)
 {
-    if (!array || array->storage->kind != CUDEV_BORROWED)
-        return CUDEV_OK;
-    cudev_manager *manager = cudev_array_manager(array);
-    return manager->ops->follow(manager->context, array->storage->loan.stream, reverse, err);
+    for (int i = 0; i < count; i++)
+        if (arrays[i]->storage->kind == CUDEV_BORROWED)
+            CUDEV_TRY(manager->ops->follow(manager->context, arrays[i]->storage->loan.stream, reverse, err));
+    return CUDEV_OK;
+}
+
+cudev_status cudev_arrays_begin(cudev_manager *manager, const cudev_array *const *arrays, int count,
+                                cudev_error *err)
+{
+    CUDEV_TRY(cudev_manager_enter(manager, err));
+    cudev_status status = follow_lenders(manager, arrays, count, false, err);
+    if (status != CUDEV_OK)
+        cudev_manager_leave(manager);
+    return status;
+}
+
+cudev_status cudev_arrays_end(cudev_manager *manager, const cudev_array *const *arrays, int count,
+                              cudev_status status, cudev_error *err)
+{
+    if (status == CUDEV_OK)
+        status = follow_lenders(manager, arrays, count, true, err);
+    cudev_manager_leave(manager);
+    return status;
+}
+
+cudev_status cudev_array_check_writable(const cudev_array *array, cudev_error *err)
+{
+    if (array->storage->loan.read_only)
+        return cudev_error_set(err, CUDEV_BAD_INPUT, "the array is read-only");
+    return CUDEV_OK;
 }
 
 cudev_status cudev_array_begin(const cudev_array *target, cudev_access access, const cudev_array *other,
                                cudev_error *err)
 {
-    if (access == CUDEV_WRITING && target->storage->loan.read_only)
-        return cudev_error_set(err, CUDEV_BAD_INPUT, "the array is read-only");
-    CUDEV_TRY(cudev_manager_enter(cudev_array_manager(target), err));
-    if (follow_lender(target, false, err) == CUDEV_OK && follow_lender(other, false, err) == CUDEV_OK)
-        return CUDEV_OK;
-    cudev_manager_leave(cudev_array_manager(target));
-    return err->status;
+    if (access == CUDEV_WRITING)
+        CUDEV_TRY(cudev_array_check_writable(target, err));
+    const cudev_array *both[] = {target, other};
+    return cudev_arrays_begin(cudev_array_manager(target), both, other ? 2 : 1, err);
 }
 
 cudev_status cudev_array_end(const cudev_array *target, const cudev_array *other, cudev_status status,
                              cudev_error *err)
 {
-    if (status == CUDEV_OK)
-        status = follow_lender(target, true, err);
-    if (status == CUDEV_OK)
-        status = follow_lender(other, true, err);
-    cudev_manager_leave(cudev_array_manager(target));
-    return status;
+    const cudev_array *both[] = {target, other};
+    return cudev_arrays_end(cudev_array_manager(target), both, other ? 2 : 1, status, err);
 }
 
 /* Copies to or from `array` and waits. `source` is the context of another manager that holds `from`. */
@@ -178,11 +207,17 @@ cudev_status cudev_array_randomise(const cudev_array *array, uint64_t seed, cude
     return generate(array, cudev_array_manager(array)->ops->random, seed, err);
 }
 
-cudev_status cudev_array_check_alike(const cudev_array *a, const cudev_array *b, cudev_error *err)
+cudev_status cudev_array_check_together(const cudev_array *a, const cudev_array *b, cudev_error *err)
 {
     if (cudev_array_manager(a) != cudev_array_manager(b))
         return cudev_error_set(err, CUDEV_BAD_INPUT, "the devices differ: GPU %d and GPU %d",
                                cudev_array_manager(a)->ordinal, cudev_array_manager(b)->ordinal);
+    return CUDEV_OK;
+}
+
+cudev_status cudev_array_check_alike(const cudev_array *a, const cudev_array *b, cudev_error *err)
+{
+    CUDEV_TRY(cudev_array_check_together(a, b, err));
     if (a->dtype != b->dtype)
         return cudev_error_set(err, CUDEV_BAD_INPUT, "the types differ: %s and %s",
                                cudev_dtype_names[a->dtype], cudev_dtype_names[b->dtype]);

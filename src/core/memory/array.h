@@ -14,7 +14,7 @@ typedef struct {
 /* False if a dimension is negative or the bytes would not fit in 63 bits. */
 bool cudev_shape_count(const cudev_shape *shape, cudev_dtype dtype, int64_t *count);
 
-/* All zeros is a closed array. Every function but the constructors and the three below expects an open one.
+/* All zeros is a closed array. Every function but the constructors and the four below expects an open one.
  */
 typedef struct {
     cudev_storage *storage;
@@ -28,6 +28,9 @@ static inline bool cudev_array_is_open(const cudev_array *array)
 {
     return array->storage && !array->storage->revoked;
 }
+
+/* For one that is not open. */
+const char *cudev_array_why_closed(const cudev_array *array);
 
 /* Closing also closes an array's views; forgetting it leaves them the memory. */
 void cudev_array_close(cudev_array *array);
@@ -60,6 +63,14 @@ cudev_status cudev_array_begin(const cudev_array *target, cudev_access access, c
 cudev_status cudev_array_end(const cudev_array *target, const cudev_array *other, cudev_status status,
                              cudev_error *err);
 
+/* The same for a list of arrays of one manager, which may be empty. */
+cudev_status cudev_arrays_begin(cudev_manager *manager, const cudev_array *const *arrays, int count,
+                                cudev_error *err);
+cudev_status cudev_arrays_end(cudev_manager *manager, const cudev_array *const *arrays, int count,
+                              cudev_status status, cudev_error *err);
+
+cudev_status cudev_array_check_writable(const cudev_array *array, cudev_error *err);
+
 /* These wait until they are done. `first` starts at 0. */
 cudev_status cudev_array_read(const cudev_array *array, int64_t first, int64_t count, void *host,
                               cudev_error *err);
@@ -72,7 +83,8 @@ cudev_status cudev_array_transfer(const cudev_array *to, const cudev_array *from
 cudev_status cudev_array_fill(const cudev_array *array, uint64_t bits, cudev_error *err);
 cudev_status cudev_array_randomise(const cudev_array *array, uint64_t seed, cudev_error *err);
 
-/* Fails, naming both sides, unless the two have the same manager, type and length. */
+/* These fail, naming both sides, unless the two have the same manager; or that, and type and length. */
+cudev_status cudev_array_check_together(const cudev_array *a, const cudev_array *b, cudev_error *err);
 cudev_status cudev_array_check_alike(const cudev_array *a, const cudev_array *b, cudev_error *err);
 
 bool cudev_array_overlaps(const cudev_array *a, const cudev_array *b);

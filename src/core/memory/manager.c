@@ -28,6 +28,7 @@ void cudev_manager_settle_and_unlock(cudev_manager *manager)
     if (manager->closed && manager->context && LIST_EMPTY(&manager->storages)) {
         cudev_heap_purge(&manager->heap);
         if (manager->storages_with_memory == 0) {
+            cudev_mailboxes_free(&manager->mailboxes, manager->context);
             manager->ops->close(manager->context);
             manager->context = manager->heap.context = NULL;
         }
@@ -78,6 +79,14 @@ cudev_status cudev_manager_sync(cudev_manager *manager, cudev_error *err)
 {
     CUDEV_TRY(cudev_manager_enter(manager, err));
     cudev_status status = manager->ops->sync(manager->context, err);
+    cudev_manager_leave(manager);
+    return status;
+}
+
+cudev_status cudev_manager_clock(cudev_manager *manager, double *seconds, cudev_error *err)
+{
+    CUDEV_TRY(cudev_manager_enter(manager, err));
+    cudev_status status = manager->ops->clock(manager->context, seconds, err);
     cudev_manager_leave(manager);
     return status;
 }

@@ -10,6 +10,7 @@
 #include "backend/backend.h"
 #include "base/forks.h"
 #include "core/memory/heap.h"
+#include "core/memory/mailboxes.h"
 
 typedef struct cudev_manager cudev_manager;
 
@@ -20,6 +21,7 @@ struct cudev_manager {
     int ordinal;
     unsigned fork_generation;
     bool closed;
+    cudev_mailboxes mailboxes;
 
     pthread_mutex_t lock;
     int holders; /* its owner, and every storage */
@@ -59,6 +61,7 @@ static inline void cudev_manager_leave(cudev_manager *manager)
 }
 
 cudev_status cudev_manager_sync(cudev_manager *manager, cudev_error *err);
+cudev_status cudev_manager_clock(cudev_manager *manager, double *seconds, cudev_error *err);
 cudev_status cudev_manager_handle(cudev_manager *manager, cudev_handle which, void **out, cudev_error *err);
 cudev_status cudev_manager_allow_peer(cudev_manager *manager, int peer, cudev_error *err);
 

@@ -29,8 +29,9 @@ return {
     },
     {
       "cudev.has(name), cudev.interface(name)",
-      'Whether `"cuda"`, `"cudart"`, `"nvml"`, `"cublas"` or `"cusparse"` is usable; and `{ name, version, handle }` \z
-        (the version as text, the handle from dlopen) or `nil`. A replayed machine has none.',
+      'Whether `"cuda"`, `"cudart"`, `"nvml"`, `"cublas"`, `"cusparse"` or `"nvrtc"` is usable; and \z
+        `{ name, version, handle }` (the version as text, the handle from dlopen) or `nil`. A replayed machine \z
+        has none.',
     },
     { "cudev.now()", "Seconds on a steady clock, for timing. Only differences mean anything." },
     {
@@ -87,6 +88,11 @@ return {
       "cudev.collect(), cudev.shutdown()",
       "`collect` or `close` on every manager. cudev can be used again after a shutdown.",
     },
+    {
+      "cudev.where(mask, x, y), cudev.minimum(x, y), cudev.maximum(x, y)",
+      "Expressions: x where the mask holds and y elsewhere; the lesser or greater, or NaN if either is. \z
+        x and y are Arrays, Expressions or numbers.",
+    },
     { "cudev.merge_stats(list)", "The statistics of arrays that follow one another, from theirs." },
   },
   {
@@ -141,7 +147,7 @@ return {
     {
       "m:array(values, dtype)",
       "From a table, nested or not, or from a string of bytes. A value that does not fit the type raises, as does \z
-        a key that is no position.",
+        a key that is no position. Or from an Expression or an Array, whose type it keeps unless one is given.",
     },
     { "m:zeros(shape, dtype)", "Filled with 0." },
     {
@@ -180,6 +186,16 @@ return {
       "Native handles as light userdata, made on first use." .. FAILS .. "`UNSUPPORTED` on a replayed machine.",
     },
     { "m:sync()", "Waits for its stream." },
+    {
+      "m:time(work)",
+      "Calls the function, and gives the seconds from before the first work that it queues to after the last, by \z
+        the GPU's events. It waits for the stream before and after.",
+    },
+    {
+      "m:kernel(source, name, parameters)",
+      'Compiles CUDA C++ into a Kernel. `parameters` lists their types, with a star for an array: \z
+        `{ "f32*", "i64" }`.' .. FAILS .. "`BAD_INPUT` and the compiler's log, or `UNSUPPORTED` without NVRTC.",
+    },
     { "m:enable_peer_access(other)", "That device may now reach this manager's memory." .. FAILS .. "`UNSUPPORTED`." },
     { "m:set_limit(size)", "The most that it may hold, live and cached together; `nil` for no limit." },
     { "m:usage()", "`{ live, cached, peak, limit, driver_allocations }`." },
@@ -194,6 +210,7 @@ return {
       "The number of elements, the type and the dimensions. `a[i]` reads or writes in row-major order; out of \z
         range raises. `pairs(a)` gives each position and value, from one copy that it makes on the host.",
     },
+    { "a.manager", "Its Manager." },
     { "a:table(), a:bytes()", "A copy on the host: nested by shape, or raw." },
     {
       "a:slice(i, j), a:reshape(shape)",
@@ -213,7 +230,8 @@ return {
     { "a:close()", "Frees it, as `<close>` does. Twice is harmless." },
     {
       "a:sum(), a:mean(), a:min(), a:max(), a:argmin(), a:argmax(), a:count_nonzero()",
-      "A number; with `{ axis = 1 }` or `2` on two dimensions, an Array with a value for each column or row.",
+      "A number; with `{ axis = 1 }` or `2` on two dimensions, an Array with a value for each column or row. \z
+        With `{ async = true }`, these and the reductions below give a Pending.",
     },
     { "a:var{ ddof = 0 }, a:std{ ddof = 0 }", "Variance and its root. They take `axis` too." },
     {
@@ -230,7 +248,50 @@ return {
     {
       "y:copy(x), y:scale(alpha), y:axpy(alpha, x), y:mul(x)",
       "y = x, y = alpha·y, y = y + alpha·x, and the elementwise product; each returns `y`. All but `copy` need \z
-        f32 or f64.",
+        f32 or f64. `copy` also takes an Expression, a table or a string of bytes, of y's length.",
+    },
+    {
+      "a:matmul(b)",
+      "A new Array: the product of two matrices, or of a matrix and a vector on either side. For f32 and f64.",
+    },
+  },
+  {
+    title = "Expression",
+    type = "cudev.Expression",
+    {
+      "x + y, x - y, x * y, x / y, x // y, x % y, x ^ y, -x",
+      "On Arrays, Expressions and numbers: an Expression, which reads its arrays when it is reduced, copied or made \z
+        an array. It has every reduction of an Array, and an Array has every method below.",
+    },
+    { "#e, e.dtype, e.shape", "As those of the array that it would make." },
+    {
+      "e:abs(), e:floor(), e:ceil(), e:sqrt(), e:exp(), e:log(), e:sin(), e:cos(), e:tanh()",
+      "Of each element. The first three keep an integer type, and the rest give f64 for one.",
+    },
+    {
+      "e:lt(y), e:le(y), e:gt(y), e:ge(y), e:eq(y), e:ne(y), e:isnan(), e:isfinite()",
+      "Masks: u8 that are 0 or 1. Lua's bitwise operators combine them, and take any u8 but 0 as true.",
+    },
+    {
+      "e:astype(dtype)",
+      "Reals are rounded, and integers wrap. A real becomes an integer by being cut and clamped, and NaN becomes 0.",
+    },
+  },
+  {
+    title = "Pending",
+    type = "cudev.Pending",
+    {
+      "pending:ready(), pending:wait()",
+      "Whether the reduction has finished; and its answer, once it has. It need never be waited for.",
+    },
+  },
+  {
+    title = "Kernel",
+    type = "cudev.Kernel",
+    {
+      "k({ blocks = 132, threads = 256, shared = 0 }, …)",
+      "Checks each argument, and queues the kernel on its manager's stream. `shared` is in bytes, and may be left \z
+        out. On a replayed machine it raises `UNSUPPORTED`.",
     },
   },
   {

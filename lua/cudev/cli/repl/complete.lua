@@ -7,7 +7,8 @@ local FIELDS = {
   ["cudev.Device"] = { "ordinal" },
   ["cudev.PciLocation"] = { "domain", "bus", "device", "func" },
   ["cudev.Manager"] = { "device", "max_threads_per_block" },
-  ["cudev.Array"] = { "dtype", "shape" },
+  ["cudev.Array"] = { "dtype", "shape", "manager" },
+  ["cudev.Expression"] = { "dtype", "shape" },
   ["cudev.Matrix"] = { "rows", "cols", "nonzeros", "dtype" },
 }
 
