@@ -33,24 +33,24 @@ local function solve(m, A, b, options)
   local target, max_iterations = (options.tolerance or 1e-10) * residual, options.max_iterations or (10 * n)
   local inverse <close> = inverse_diagonal(A)
   local x = assert(m:zeros(n, A.dtype))
-  local r <close> = assert(m:array(b))
+  local r <close> = assert(m:scratch(n, A.dtype)):copy(b)
   local z = r * inverse -- never stored: each use reads r as it is then
   local p <close> = assert(m:array(z))
   local q <close> = assert(m:scratch(n, A.dtype))
 
   local rz, iterations = r:dot(z), 0
-  local start = cudev.now()
-  while residual > target and iterations < max_iterations do
-    local alpha = rz / p:dot(A:spmv(p, q))
-    r:copy(r - alpha * q)
-    local pending_rz, pending_residual = r:dot(z, ASYNC), r:norm(ASYNC)
-    x:copy(x + alpha * p) -- keeps the GPU busy while the two answers come back
-    local next_rz = pending_rz:wait()
-    p:copy(z + next_rz / rz * p)
-    rz, residual, iterations = next_rz, pending_residual:wait(), iterations + 1
-  end
-  m:sync()
-  return x, iterations, residual, cudev.now() - start
+  local seconds = m:time(function()
+    while residual > target and iterations < max_iterations do
+      local alpha = rz / p:dot(A:spmv(p, q))
+      r:copy(r - alpha * q)
+      local pending_rz, pending_residual = r:dot(z, ASYNC), r:norm(ASYNC)
+      x:copy(x + alpha * p) -- keeps the GPU busy while the two answers come back
+      local next_rz = pending_rz:wait()
+      p:copy(z + next_rz / rz * p)
+      rz, residual, iterations = next_rz, pending_residual:wait(), iterations + 1
+    end
+  end)
+  return x, iterations, residual, seconds
 end
 
 -- Only the interpreter lies below a script that is run; dofile and its caller lie below one that is loaded.

@@ -14,7 +14,8 @@
 
 // The start of a cudev_operands.
 template <int COUNT> struct Operands {
-    int64_t cols, head;
+    uint64_t cols, reciprocal;
+    int64_t head;
     uint64_t words[COUNT];
 };
 
@@ -75,16 +76,18 @@ template <class Formula, int N> struct Place {
         }
     }
 
-    // One division serves all of the neighbours.
+    // Dividing would be slow, and its branches would keep loads apart. The reciprocal gives the row or one
+    // less.
     template <class E, bool BY_COLUMN> __device__ Neighbours<E, N> broadcast(int operand) const
     {
-        uint64_t cols = operands.cols, row = index / cols, col = index - row * cols;
+        uint64_t cols = operands.cols, row = __umul64hi(index, operands.reciprocal), col = index - row * cols;
         return gather<E>(operand, [&](int) {
-            uint64_t position = BY_COLUMN ? col : row;
-            if (++col == cols) {
-                col = 0;
+            if (col >= cols) {
+                col -= cols;
                 row++;
             }
+            uint64_t position = BY_COLUMN ? col : row;
+            col++;
             return position;
         });
     }

@@ -1,5 +1,5 @@
-// Lets the compiler check the types that m:kernel was given against the kernel's own parameters. This follows
-// a user's source, so it includes nothing, and keeps its names apart from theirs.
+// Lets the compiler check the types that m:kernel was given against the kernel's own parameters. This comes
+// before a user's source, so it includes nothing, and keeps its names apart from theirs.
 namespace cudev_signature {
 
 // A number's size, which is negative for a real; 0 for any other type.

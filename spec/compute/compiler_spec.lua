@@ -5,8 +5,6 @@ local cudev = require("cudev")
 local fake = require("spec.support.fake")
 local helper = require("spec.support.helper")
 
-local has_nvrtc = package.searchpath("support.native_nvrtc", package.cpath) ~= nil
-
 local OPENING = 'local m = assert(cudev.manager(0)) local x = m:zeros(8, "f32")\n'
 local function copy_of(formula) return ("x:copy(%s)"):format(formula) end
 
@@ -45,7 +43,7 @@ end
 local function path_of(entry) return entry:match("^%d+ (.*)") end
 
 describe("with the real NVRTC", function()
-  local it = helper.needing("nvrtc", has_nvrtc)
+  local it = helper.needing("nvrtc", helper.has_nvrtc)
 
   it("random expressions compile, for a GPU that NVRTC knows and for a newer one", function()
     local RANDOM = [[
@@ -102,13 +100,13 @@ describe("with the real NVRTC", function()
     )
   end)
 
-  it("the cache serves the next process, but not another formula or architecture", function()
+  it("the cache serves the next process, which loads no compiler; but not another formula or architecture", function()
     local cache = helper.path()
     run(copy_of("-x"), cache)
     local first = entries(cache)
     assert.matches("/cudev/kernels/%x+%.kernel$", first[1])
-    assert.matches("\nNVRTC %d+%.%d+ /", helper.read(path_of(first[1])))
-    run(copy_of("-x"), cache)
+    local MAPPED = 'print(io.open("/proc/self/maps"):read("a"):match("libnvrtc"))'
+    assert.equal("nil\n", run(copy_of("-x") .. MAPPED, cache))
     assert.same(first, entries(cache))
     run(copy_of("x:abs()"), cache)
     run(copy_of("-x"), cache, driver_of(10, 0))
@@ -166,12 +164,12 @@ describe("with the real NVRTC", function()
     assert.is_nil(helper.read(folder .. "a.kernel"))
   end)
 
-  it("m:kernel takes C++ names, templates and the toolkit's headers, and a file saved on Windows", function()
+  it("m:kernel takes C++ names, macros, templates and the toolkit's headers, and a file saved on Windows", function()
     local cache = helper.path()
     local printed = run(
       [[
       local a = '\xef\xbb\xbfextern "C" __global__\r\nvoid a(const float *__restrict__, unsigned *) {} // end'
-      local b = "namespace n { template <class T> __global__ void b(T, float4 *) {} }"
+      local b = "#define T U\n#define f32 float\nnamespace n { template <class T> __global__ void b(T, float4 *) {} }"
       print(m:kernel(a, "a", { "f32*", "i32*" }))
       print(m:kernel(b, "n::b<long>", { "i64", "f32*" }))
       print(m:kernel("#include <cuda_fp16.h>\n__global__ void c(__half *, __half) {}", "c", { "f16*", "f16" }))
@@ -212,6 +210,8 @@ describe("without NVRTC", function()
     local driver, folder = driver_of(9, 0), helper.folder()
     local hollow = ("%s/libnvrtc.so.%d"):format(folder, cudev.runtime_version() // 1000)
     assert.equal(0, helper.run({ "cc", "-shared", "-xc", "/dev/null", "-o", hollow }).status)
+    local cache = helper.path()
+    start(driver, cache, "m:array(-x)"):wait() -- what another compiler made is not used
     driver.env.LD_LIBRARY_PATH = folder .. ":" .. driver.env.LD_LIBRARY_PATH
     local printed = run(
       [[
@@ -219,7 +219,7 @@ describe("without NVRTC", function()
       print(select(3, m:array(-x)), (select(3, m:kernel("", "k", {}))))
       print(pcall((-x).sum, -x))
     ]],
-      nil,
+      cache,
       driver
     )
     assert.matches(

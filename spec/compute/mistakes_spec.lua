@@ -90,6 +90,7 @@ for _, backend in ipairs(helper.backends) do
         { __len = function() return 2 end, __index = function(_, i) return i end }
       )
       assert.same({ 1, 2 }, m:array(list):table())
+      assert.same({ 3 }, m:array({ { 1, 2 } }):sum(setmetatable({}, { __index = { axis = 2 } })):table())
       assert.same({ 2, 3 }, m:zeros({ 2, 3, name = "small" }).shape)
       assert.is_true(m:array(table.pack(1, 2), nil, nil):save(path:gsub("txt$", "npy")))
       assert.same({ 1, 2 }, m:load(path:gsub("txt$", "npy")):table())

@@ -1,7 +1,9 @@
 -- Each backend call, host allocation and Lua allocation of a whole job fails in turn: once, and from then on.
 -- spec/faults/sweep.lua checks each time that the error is given, nothing leaks and the job can be done again.
 
+local fake = require("spec.support.fake")
 local helper = require("spec.support.helper")
+local tables = require("cudev.util.tables")
 
 -- Choosing makes thousands of Lua allocations, so they are sampled. FAULT_POINTS=100000 tries every one.
 local LUA_POINTS = 80
@@ -30,18 +32,19 @@ local REPORTED = {
 -- These are tried again, or are made while clearing up. No other backend call's failure may go unmentioned.
 local MAY_BE_ABSORBED = { alloc = true, enter = true, start = true, identify = true }
 
-local function start(workload, source, mode)
+local function start(workload, source, mode, env)
   local argv = { "lua5.4", "spec/faults/sweep.lua", workload, source, mode }
   if source == "lua" then
     table.insert(argv, os.getenv("FAULT_POINTS") or LUA_POINTS)
   end
   local cpath = helper.build .. "/faults/?.so;" .. package.cpath
-  return helper.start(argv, { env = { CUDEV_LOCK_DIR = helper.folder("faults"), LUA_CPATH_5_4 = cpath } })
+  env = tables.merge(env or {}, { CUDEV_LOCK_DIR = helper.folder("faults"), LUA_CPATH_5_4 = cpath })
+  return helper.start(argv, { env = env })
 end
 
-local function sweep(workload, source)
-  local once <close> = start(workload, source, "once")
-  local lasting <close> = start(workload, source, "lasting")
+local function sweep(workload, source, env)
+  local once <close> = start(workload, source, "once", env)
+  local lasting <close> = start(workload, source, "lasting", env)
   local outcomes = { reported = {}, absorbed = {} }
   for _, child in ipairs({ once, lasting }) do
     child:wait(600)
@@ -74,3 +77,12 @@ for _, workload in ipairs({ "pick", "lease", "reduce", "files", "express", "solv
     it("when a Lua allocation fails", function() assert_reported("lua_Alloc", sweep(workload, "lua")) end)
   end)
 end
+
+describe("compiling says why, leaks nothing and can be done again", function()
+  local it = helper.needing("nvrtc", helper.has_nvrtc)
+
+  it("when a host allocation fails", function()
+    local driver = fake.driver(2):cuda({ 0, 1 })
+    assert_reported("malloc calloc tsearch open_memstream", sweep("compile", "host", driver.env))
+  end)
+end)

@@ -1,6 +1,6 @@
 # A build of the module for spec/faults/fault_spec.lua, in which the linker sends these calls through inject.c.
 
-FAULT_WRAPPED := malloc calloc realloc strdup free mmap munmap tsearch newlocale freelocale fopen opendir \
+FAULT_WRAPPED := malloc calloc realloc strdup free mmap munmap tsearch newlocale freelocale fopen opendir open_memstream \
                  cudev_replay_new
 SPEC_PROGRAMS += $(BUILD)/faults/cudev/core.so
 

@@ -52,6 +52,7 @@ WRAP(newlocale);
 WRAP(freelocale);
 WRAP(fopen);
 WRAP(opendir);
+WRAP(open_memstream);
 
 #define UNLESS_STRUCK(name, ...) (strikes(HOST, #name) ? NULL : __real_##name(__VA_ARGS__))
 
@@ -124,6 +125,12 @@ FILE *__wrap_fopen(const char *path, const char *mode)
 DIR *__wrap_opendir(const char *path)
 {
     return UNLESS_STRUCK(opendir, path);
+}
+
+/* What is counted is its text, which the caller frees. */
+FILE *__wrap_open_memstream(char **text, size_t *bytes)
+{
+    return counted(UNLESS_STRUCK(open_memstream, text, bytes));
 }
 
 /* The backend's calls. One that fails does none of its work. */

@@ -92,6 +92,9 @@ end
 
 assert(cudev.replay({ format = 1, gpus = { gpu("GPU-a", 16), gpu("GPU-b", 8) } }))
 assert(cudev.acquire()):release()
+if os.getenv("FAKE_DRIVER") then
+  assert(cudev.replay(nil))
+end
 assert(workload.run() == workload.answer, "the answer is wrong with no fault")
 
 -- With the collector stopped, the nth call is the same one in every run.

@@ -109,6 +109,17 @@ workloads.express = {
   end,
 }
 
+---For the cuda backend, on a fake driver whose reductions all give 0.
+workloads.compile = {
+  keeps_manager = true,
+  answer = "0 Kernel k",
+  run = function()
+    local m = must(cudev.manager(0))
+    local a <close> = must(m:array(-must(m:zeros(4))))
+    return ("%g %s"):format(a:dot(a + 1), must(m:kernel("__global__ void k() {}", "k", {})))
+  end,
+}
+
 local matrix = write("a.mtx", "%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 4\n2 1 1\n2 2 3\n")
 
 ---Conjugate gradients, which solve two equations in two steps.

@@ -81,6 +81,7 @@ end
 -- CUDA reads the visible set once, so the real GPU stays the one that the user allowed, and replay sees none.
 helper.visible_devices = os.getenv("CUDA_VISIBLE_DEVICES")
 helper.has_gpu = core.max_multiprocessor_device() ~= nil
+helper.has_nvrtc = package.searchpath("support.native_nvrtc", package.cpath) ~= nil
 helper.has_driver = core.driver_version() > 0
 for _, variable in ipairs(native.environment()) do
   local name = variable:match("^[^=]*")

@@ -117,7 +117,7 @@ struct cudev_backend_ops {
                          cudev_context *source, cudev_error *err);
 
     /* Kernels. A CUDEV_WHOLE reduction is followed by `answer`, which waits for it; or, if it was given a
-     * mailbox, by any number of `poll`, which does not wait. */
+     * mailbox, by any number of `poll`, which does not wait and needs no `enter`. */
     cudev_status (*fill)(cudev_context *context, cudev_dtype dtype, void *out, int64_t count, uint64_t bits,
                          cudev_error *err);
     cudev_status (*random)(cudev_context *context, cudev_dtype dtype, void *out, int64_t count, uint64_t seed,

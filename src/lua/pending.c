@@ -1,9 +1,10 @@
 /* The Pending userdata: a reduction whose answer has not been waited for. Its user value is its Manager. */
 #include "lua/binding.h"
 
-#define PENDING "cudev.Pending"
+static const char PENDING[] = "cudev.Pending";
 
 typedef struct {
+    const char *tag;
     cudev_op op;
     cudev_dtype dtype;
     cudev_mailbox *mailbox; /* NULL once it has the answer */
@@ -15,7 +16,7 @@ void cudev_lua_push_pending(lua_State *L, const cudev_question *question)
 {
     cudev_lua_push_manager(L, cudev_array_manager(question->x->array));
     pending *made = lua_newuserdatauv(L, sizeof *made, 1);
-    *made = (pending){.op = question->op, .dtype = question->x->dtype};
+    *made = (pending){PENDING, .op = question->op, .dtype = question->x->dtype};
     lua_insert(L, -2);
     lua_setiuservalue(L, -2, 1);
     luaL_setmetatable(L, PENDING);
@@ -32,19 +33,24 @@ static cudev_manager *manager_of(lua_State *L)
     return manager;
 }
 
-static int drop_mailbox(lua_State *L)
+static void put_back_mailbox(pending *self, cudev_manager *manager)
 {
-    pending *self = luaL_checkudata(L, 1, PENDING);
-    if (self->mailbox && manager_of(L))
-        cudev_mailboxes_put_back(&manager_of(L)->mailboxes, self->mailbox);
+    cudev_mailboxes_put_back(&manager->mailboxes, self->mailbox);
     self->mailbox = NULL;
+}
+
+static int abandon(lua_State *L)
+{
+    pending *self = cudev_lua_check_tagged(L, 1, PENDING);
+    if (self->mailbox && manager_of(L))
+        put_back_mailbox(self, manager_of(L));
     return 0;
 }
 
 static const pending *collect(lua_State *L, bool wait)
 {
     cudev_lua_check_no_more(L, 1);
-    pending *self = luaL_checkudata(L, 1, PENDING);
+    pending *self = cudev_lua_check_tagged(L, 1, PENDING);
     if (self->ready)
         return self;
     cudev_manager *manager = manager_of(L);
@@ -54,7 +60,7 @@ static const pending *collect(lua_State *L, bool wait)
     cudev_lua_require_ok(
         L, cudev_reduce_collect(manager, self->mailbox, wait, &self->ready, &self->answer, &err), &err);
     if (self->ready)
-        drop_mailbox(L);
+        put_back_mailbox(self, manager);
     return self;
 }
 
@@ -73,14 +79,14 @@ static int wait_for_answer(lua_State *L)
 
 static int to_string(lua_State *L)
 {
-    const char *method = cudev_ops[((pending *)luaL_checkudata(L, 1, PENDING))->op].method;
+    const char *method = cudev_ops[((pending *)cudev_lua_check_tagged(L, 1, PENDING))->op].method;
     lua_pushfstring(L, "Pending %s", method ? method : "norm");
     return 1;
 }
 
 void cudev_lua_open_pending(lua_State *L)
 {
-    static const luaL_Reg metamethods[] = {{"__gc", drop_mailbox}, {"__tostring", to_string}, {NULL, NULL}};
+    static const luaL_Reg metamethods[] = {{"__gc", abandon}, {"__tostring", to_string}, {NULL, NULL}};
     static const luaL_Reg methods[] = {{"ready", is_ready}, {"wait", wait_for_answer}, {NULL, NULL}};
     cudev_lua_define(L, PENDING, metamethods, (const luaL_Reg *[]){methods, NULL}, NULL);
 }

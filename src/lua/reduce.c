@@ -1,5 +1,6 @@
 /* The reductions of Arrays and Expressions. */
 #include <math.h>
+#include <string.h>
 
 #include "lua/binding.h"
 
@@ -9,39 +10,62 @@ typedef struct {
     bool async;
 } options;
 
-static void check_only_async(lua_State *L, int index, cudev_op op)
+static const char *const *names_for(cudev_op op)
 {
-    lua_pushliteral(L, "async");
-    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
-        if (!lua_rawequal(L, -2, -3))
-            luaL_argerror(
-                L, index,
-                lua_pushfstring(L, "%s takes no %s", cudev_ops[op].method, luaL_tolstring(L, -2, NULL)));
+    static const char *const names[] = {"ddof", "axis", "async", NULL};
+    return cudev_ops[op].flags & CUDEV_TAKES_DDOF ? names : names + 1;
+}
+
+/* These two expect the option's key and value on top of the stack. */
+static int refuse_option(lua_State *L, int index, cudev_op op)
+{
+    const char *key = luaL_tolstring(L, -2, NULL);
+    if (cudev_reducer_of(op)->reduces == CUDEV_WHOLE_ONLY)
+        return luaL_argerror(L, index, lua_pushfstring(L, "%s takes no %s", cudev_ops[op].method, key));
+    return luaL_argerror(L, index, cudev_lua_push_unknown(L, "option", key, names_for(op)));
+}
+
+static void read_option(lua_State *L, int index, cudev_op op, options *given)
+{
+    const char *key = lua_type(L, -2) == LUA_TSTRING ? lua_tostring(L, -2) : "";
+    lua_Number number = lua_type(L, -1) == LUA_TNUMBER ? lua_tonumber(L, -1) : -1;
+    if (!strcmp(key, "async")) {
+        luaL_argcheck(L, lua_isboolean(L, -1), index, "async must be true or false");
+        given->async = lua_toboolean(L, -1);
+    } else if (!strcmp(key, "axis") && cudev_reducer_of(op)->reduces == CUDEV_WHOLE_OR_AXIS) {
+        luaL_argcheck(L, number == 1 || number == 2, index, "axis must be 1 or 2");
+        given->axis = number == 1 ? CUDEV_EACH_COLUMN : CUDEV_EACH_ROW;
+    } else if (!strcmp(key, "ddof") && (cudev_ops[op].flags & CUDEV_TAKES_DDOF)) {
+        luaL_argcheck(L, number >= 0, index, "ddof must be a number and not negative");
+        given->ddof = number;
+    } else {
+        refuse_option(L, index, op);
+    }
+}
+
+/* Those that come from __index, which a walk over the table does not meet. */
+static void read_inherited(lua_State *L, int index, cudev_op op, options *given)
+{
+    for (const char *const *name = names_for(op); *name; name++) {
+        lua_pushstring(L, *name);
+        if (lua_getfield(L, index, *name) != LUA_TNIL)
+            read_option(L, index, op, given);
+        lua_pop(L, 2);
+    }
 }
 
 /* They are the last argument. */
 static options check_options(lua_State *L, int index, cudev_op op)
 {
-    static const char *const with_ddof[] = {"ddof", "axis", "async", NULL}, *const *with_axis = with_ddof + 1;
     options given = {CUDEV_WHOLE, 0, false};
     cudev_lua_check_no_more(L, index);
-    if (cudev_reducer_of(op)->reduces == CUDEV_WHOLE_ONLY && lua_istable(L, index))
-        check_only_async(L, index, op);
-    if (!cudev_lua_check_options(L, index, cudev_ops[op].flags & CUDEV_TAKES_DDOF ? with_ddof : with_axis))
+    if (lua_isnoneornil(L, index))
         return given;
-    if (lua_getfield(L, index, "axis") != LUA_TNIL) {
-        lua_Number axis = lua_type(L, -1) == LUA_TNUMBER ? lua_tonumber(L, -1) : 0;
-        luaL_argcheck(L, axis == 1 || axis == 2, index, "axis must be 1 or 2");
-        given.axis = axis == 1 ? CUDEV_EACH_COLUMN : CUDEV_EACH_ROW;
-    }
-    if (lua_getfield(L, index, "ddof") != LUA_TNIL) {
-        given.ddof = lua_type(L, -1) == LUA_TNUMBER ? lua_tonumber(L, -1) : -1;
-        luaL_argcheck(L, given.ddof >= 0, index, "ddof must be a number and not negative");
-    }
-    if (lua_getfield(L, index, "async") != LUA_TNIL) {
-        luaL_argcheck(L, lua_isboolean(L, -1), index, "async must be true or false");
-        given.async = lua_toboolean(L, -1);
-    }
+    luaL_checktype(L, index, LUA_TTABLE);
+    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1))
+        read_option(L, index, op, &given);
+    if (lua_getmetatable(L, index))
+        read_inherited(L, index, op, &given);
     luaL_argcheck(L, !given.async || given.axis == CUDEV_WHOLE, index,
                   "async is for whole reductions; one along an axis does not wait anyway");
     return given;

@@ -2,8 +2,6 @@ local compute = require("spec.support.compute")
 local grid = require("support.native_grid")
 local helper = require("spec.support.helper")
 
-local has_nvrtc = package.searchpath("support.native_nvrtc", package.cpath) ~= nil
-
 -- A reader with no memory behind it: the elements of m:random(n, "f32", 7).
 local COMPUTED = [[
 #include "base/random.h"
@@ -41,7 +39,7 @@ local function compile(source, sm)
 end
 
 describe("under NVRTC, with no standard headers, the kernels", function()
-  local it = helper.needing("nvrtc", has_nvrtc)
+  local it = helper.needing("nvrtc", helper.has_nvrtc)
 
   it("compile as they are shipped", function()
     local ptx = compile('#define ELEMENT_TYPE i64\n#include "kernels/kernels.cu"', 75)
@@ -67,7 +65,7 @@ describe("under NVRTC, with no standard headers, the kernels", function()
 end)
 
 describe("a kernel from NVRTC", function()
-  local it = helper.needing("nvrtc", has_nvrtc, helper.needing("gpu", helper.has_gpu))
+  local it = helper.needing("nvrtc", helper.has_nvrtc, helper.needing("gpu", helper.has_gpu))
   teardown(compute.finish)
 
   -- GPUs tend to start blocks in rising order, so this makes the last split of every row or tile start first.

@@ -123,7 +123,11 @@ for _, backend in ipairs(helper.backends) do
         raises("read-only", view[name], view, table.unpack(arguments))
       end
       raises("read-only", function() a[1] = 0 end)
-      assert.equal(21, a:sum())
+      raises("read-only", view.copy, view, owner * 2)
+      raises("read-only", view.copy, view, { 0, 0, 0, 0, 0, 0 })
+      local kernel = assert(m:kernel("__global__ void k(void *) {}", "k", { a.dtype .. "*" }))
+      raises("read-only", kernel, { blocks = 1, threads = 1 }, a)
+      assert.same({ 21, 42 }, { a:sum(), (a * 2):sum() })
       local export = view:to_dlpack()
       assert.equal(READ_ONLY, dlpack.describe(export).flags)
       a:close()

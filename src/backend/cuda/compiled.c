@@ -122,7 +122,8 @@ static bool starts_pack_in_all(const cudev_formula *formula, int64_t index, int6
 static bool arrange(const cudev_formula *formula, const void *out, cudev_operands *operands)
 {
     int64_t pack = CUDEV_PACK_BYTES / (int64_t)cudev_dtype_size(formula->dtype);
-    operands->cols = formula->cols;
+    operands->cols = (uint64_t)formula->cols;
+    operands->reciprocal = operands->cols ? UINT64_MAX / operands->cols : 0;
     memcpy(operands->operands, formula->operands, (size_t)formula->operand_count * sizeof(cudev_operand));
     operands->head = 0;
     for (int64_t head = 0; head < pack; head++) {

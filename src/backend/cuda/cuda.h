@@ -99,7 +99,8 @@ CUDEV_CUDA_OP(copy);
 
 /* compiled.c. These give the kernel for a formula, and the parameters that it takes after its others. */
 typedef struct {
-    int64_t cols, head; /* `head` elements come before the first pack */
+    uint64_t cols, reciprocal; /* UINT64_MAX / cols */
+    int64_t head;              /* how many elements come before the first pack */
     cudev_operand operands[CUDEV_MOST_STEPS];
 } cudev_operands;
 

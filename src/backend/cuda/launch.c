@@ -201,7 +201,9 @@ cudev_status cudev_cuda_poll(cudev_context *context, const cudev_mailbox *mailbo
     *ready = try_read_answer(mailbox, out);
     if (*ready)
         return CUDEV_OK;
+    CUDEV_TRY(cudev_cuda_enter(context, err));
     CUresult result = cudev_cu.cuStreamQuery(as_cuda(context)->stream);
+    cudev_cuda_leave(context);
     if (result == CUDA_ERROR_NOT_READY)
         return CUDEV_OK;
     CUDEV_TRY(cudev_cuda_check(result, "cuStreamQuery", err));

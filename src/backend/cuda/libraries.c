@@ -1,5 +1,6 @@
 /* cuBLAS and cuSPARSE: loaded on first use, with one handle of each per context. Also what
  * cudev.interface says of each library. */
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,8 +8,8 @@
 
 #include "backend/cuda/cuda.h"
 #include "backend/cuda/nvrtc.h"
-#include "backend/cuda/toolkit.h"
 #include "backend/nvml/nvml.h"
+#include "config.h"
 
 static struct {
     CUDEV_CUBLAS_CALLS(CUDEV_DECLARE_CALL)
@@ -42,10 +43,19 @@ static math_library sparse = {.title = "cuSPARSE",
                               .load = load_cusparse,
                               .once = PTHREAD_ONCE_INIT};
 
+/* The host's copy or the system's comes first; the toolkit's folder is often not on the loader's path. */
+static void *open_file(const char *file)
+{
+    char in_toolkit[PATH_MAX];
+    snprintf(in_toolkit, sizeof in_toolkit, "%s/%s", CUDEV_TOOLKIT_LIBDIR, file);
+    void *library = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    return library ? library : dlopen(in_toolkit, RTLD_NOW | RTLD_LOCAL);
+}
+
 static void load_cublas(void)
 {
     const char *missing = NULL;
-    void *library = cudev_toolkit_open(blas.file);
+    void *library = open_file(blas.file);
     if (!library)
         return;
     CUDEV_CUBLAS_CALLS(CUDEV_FIND_CALL)
@@ -55,7 +65,7 @@ static void load_cublas(void)
 static void load_cusparse(void)
 {
     const char *missing = NULL;
-    void *library = cudev_toolkit_open(sparse.file);
+    void *library = open_file(sparse.file);
     if (!library)
         return;
     CUDEV_CUSPARSE_CALLS(CUDEV_FIND_CALL)
@@ -154,7 +164,7 @@ static void *open_runtime(void)
         if (library)
             return library;
     }
-    return cudev_toolkit_open(CUDEV_CUDART_FILE);
+    return open_file(CUDEV_CUDART_FILE);
 }
 
 static bool find_runtime(int driver, cudev_interface *out)

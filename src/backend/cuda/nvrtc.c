@@ -1,12 +1,15 @@
 #include "backend/cuda/nvrtc.h"
 
+#include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "backend/cuda/cache.h"
 #include "backend/cuda/library_api.h"
-#include "backend/cuda/toolkit.h"
+#include "config.h"
 
 enum { MOST_HEADERS = 64, MOST_ARCHS = 256, IMAGE_ALIGNMENT = 16 };
 
@@ -14,9 +17,15 @@ static struct {
     CUDEV_NVRTC_CALLS(CUDEV_DECLARE_CALL)
     void *handle; /* NULL unless it loaded with every call */
     int major, minor;
-    const char *path; /* with links followed, which tells the releases of one version apart */
     int arch_count, archs[MOST_ARCHS];
 } nvrtc, *const table = &nvrtc;
+
+/* Loading NVRTC takes ten times as long as loading a kernel from the cache. So it is found first, and the
+ * cache knows it by its file. */
+static struct {
+    char path[PATH_MAX]; /* empty if there is none */
+    struct stat file;
+} compiler;
 
 static struct {
     int count;
@@ -36,12 +45,46 @@ static void list_headers(void)
     headers.hash = cudev_cache_hash(0, cudev_kernel_headers, (size_t)(at - cudev_kernel_headers));
 }
 
+static bool is_at(const char *path)
+{
+    return realpath(path, compiler.path) && stat(compiler.path, &compiler.file) == 0;
+}
+
+static bool is_in_one_of(const char *folders)
+{
+    while (folders && *folders) {
+        char path[PATH_MAX];
+        int length = (int)strcspn(folders, ":");
+        snprintf(path, sizeof path, "%.*s/%s", length, folders, CUDEV_NVRTC_FILE);
+        if (is_at(path))
+            return true;
+        folders += length + (folders[length] == ':');
+    }
+    return false;
+}
+
+static void find_once(void)
+{
+    list_headers();
+    if (is_in_one_of(secure_getenv("LD_LIBRARY_PATH")) || is_in_one_of(CUDEV_TOOLKIT_LIBDIR))
+        return;
+    void *library = dlopen(CUDEV_NVRTC_FILE, RTLD_NOW | RTLD_LOCAL);
+    Dl_info loaded;
+    if (!library || !dladdr(dlsym(library, "nvrtcVersion"), &loaded) || !is_at(loaded.dli_fname))
+        compiler.path[0] = '\0';
+}
+
+static void find(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_once);
+}
+
 static void load_once(void)
 {
-    static char path[PATH_MAX];
     const char *missing = NULL;
-    Dl_info file;
-    void *library = cudev_toolkit_open(CUDEV_NVRTC_FILE);
+    find();
+    void *library = *compiler.path ? dlopen(compiler.path, RTLD_NOW | RTLD_LOCAL) : NULL;
     if (!library)
         return;
     CUDEV_NVRTC_CALLS(CUDEV_FIND_CALL)
@@ -49,8 +92,11 @@ static void load_once(void)
         nvrtc.nvrtcGetNumSupportedArchs(&nvrtc.arch_count) || nvrtc.arch_count > MOST_ARCHS ||
         nvrtc.nvrtcGetSupportedArchs(nvrtc.archs))
         return;
-    nvrtc.path = dladdr((void *)nvrtc.nvrtcVersion, &file) && realpath(file.dli_fname, path) ? path : "";
-    list_headers();
+    /* NVRTC would look for this library of its own on the loader's path alone. */
+    char builtins[PATH_MAX];
+    snprintf(builtins, sizeof builtins, "%.*s/libnvrtc-builtins.so.%d.%d",
+             (int)(strrchr(compiler.path, '/') - compiler.path), compiler.path, nvrtc.major, nvrtc.minor);
+    dlopen(builtins, RTLD_NOW | RTLD_LOCAL);
     nvrtc.handle = library;
 }
 
@@ -59,14 +105,6 @@ static bool load(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_once);
     return nvrtc.handle;
-}
-
-/* NVRTC looks for this library of its own on the loader's path alone. */
-static void load_builtins(void)
-{
-    char file[64];
-    snprintf(file, sizeof file, "libnvrtc-builtins.so.%d.%d", nvrtc.major, nvrtc.minor);
-    cudev_toolkit_open(file);
 }
 
 bool cudev_nvrtc_interface(cudev_interface *out)
@@ -162,8 +200,12 @@ static cudev_status build(nvrtcProgram program, const cudev_source *source, char
 
 static cudev_status compile(const cudev_source *source, char **binary, size_t *bytes, cudev_error *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_builtins);
+    if (!load())
+        return cudev_error_set(err, CUDEV_UNSUPPORTED, "NVRTC cannot be loaded (%s, from the CUDA toolkit)",
+                               CUDEV_NVRTC_FILE);
+    if (!nearest_arch(source->sm))
+        return cudev_error_set(err, CUDEV_UNSUPPORTED, "NVRTC %d.%d no longer compiles for sm_%d",
+                               nvrtc.major, nvrtc.minor, source->sm);
     nvrtcProgram program;
     CUDEV_TRY(RTC(nvrtcCreateProgram, &program, source->text, "kernel.cu", headers.count, headers.texts,
                   headers.names));
@@ -176,23 +218,28 @@ static cudev_status compile(const cudev_source *source, char **binary, size_t *b
     return status;
 }
 
+static char *new_key(const cudev_source *source)
+{
+    enum { ROOM_FOR_THE_REST = 256 };
+    find();
+    size_t bytes = strlen(compiler.path) + strlen(source->kernel) + strlen(source->text) + ROOM_FOR_THE_REST;
+    char *key = malloc(bytes);
+    if (key)
+        snprintf(key, bytes, "cudev %s %016llx\n%s %lld %lld\nsm_%d %s\n%s", CUDEV_VERSION,
+                 (unsigned long long)headers.hash, compiler.path, (long long)compiler.file.st_size,
+                 (long long)compiler.file.st_mtime, source->sm, source->kernel, source->text);
+    return key;
+}
+
 cudev_status cudev_nvrtc_compile(const cudev_source *source, char **binary, cudev_error *err)
 {
     size_t bytes;
     *binary = NULL;
-    if (!load())
-        return cudev_error_set(err, CUDEV_UNSUPPORTED, "NVRTC cannot be loaded (%s, from the CUDA toolkit)",
-                               CUDEV_NVRTC_FILE);
-    if (!nearest_arch(source->sm))
-        return cudev_error_set(err, CUDEV_UNSUPPORTED, "NVRTC %d.%d no longer compiles for sm_%d",
-                               nvrtc.major, nvrtc.minor, source->sm);
     if (source->may_include_files)
         return compile(source, binary, &bytes, err);
 
-    char *key;
-    if (asprintf(&key, "cudev %s %016llx\nNVRTC %d.%d %s\nsm_%d %s\n%s", CUDEV_VERSION,
-                 (unsigned long long)headers.hash, nvrtc.major, nvrtc.minor, nvrtc.path, source->sm,
-                 source->kernel, source->text) < 0)
+    char *key = new_key(source);
+    if (!key)
         return cudev_error_no_host_memory(err);
     cudev_status status = CUDEV_OK;
     *binary = cudev_cache_load(key);

@@ -123,21 +123,24 @@ char *cudev_source_with_checks(const char *source, const char *kernel, const cud
     FILE *out = open_memstream(&text, &bytes);
     if (!out)
         return NULL;
+    /* All but the last line come before the source, out of its macros' reach. */
     fprintf(out,
-            "%s\n\n#line 1 \"m:kernel\"\n"
-            "constexpr auto cudev_kernel = decltype(&%s)();\n"
             "#include \"kernels/signature.cuh\"\n"
-            "static_assert(cudev_signature::count(cudev_kernel) == %d, \"the kernel does not have %d "
-            "parameters\");\n",
-            source, kernel, signature->count, signature->count);
+            "#line 1 \"m:kernel\"\n"
+            "namespace cudev_signature { template <class Kernel> struct Check {\n"
+            "static_assert(count(Kernel()) == %d, \"the kernel does not have %d parameters\");\n",
+            signature->count, signature->count);
     for (int i = 0; i < signature->count; i++) {
         const char *type = cudev_dtype_names[signature->parameters[i].dtype];
         const char *star = signature->parameters[i].is_array ? "*" : "";
-        fprintf(
-            out,
-            "static_assert(cudev_signature::fits<%d, cudev_signature::%s%s>(cudev_kernel), \"parameter %d "
-            "of the kernel is not %s%s\");\n",
-            i, type, star, i + 1, type, star);
+        fprintf(out, "static_assert(fits<%d, %s%s>(Kernel()), \"parameter %d of the kernel is not %s%s\");\n",
+                i, type, star, i + 1, type, star);
     }
+    fprintf(out,
+            "}; }\n"
+            "template <class Kernel> constexpr int cudev_checked = sizeof(cudev_signature::Check<Kernel>);\n"
+            "#line 1 \"kernel.cu\"\n%s\n\n"
+            "#line 1 \"m:kernel\"\nstatic_assert(cudev_checked<decltype(&%s)>);\n",
+            source, kernel);
     return finish(out, &text);
 }

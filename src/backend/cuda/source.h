@@ -19,7 +19,7 @@ typedef struct {
 const char *cudev_recipe_kernel(const cudev_recipe *recipe);
 char *cudev_source_of_recipe(const cudev_recipe *recipe, const cudev_formula *formulas);
 
-/* A user's source, followed by checks that fail to compile unless the kernel has that signature. */
+/* A user's source, with checks that fail to compile unless the kernel has that signature. */
 char *cudev_source_with_checks(const char *source, const char *kernel, const cudev_signature *signature);
 
 #endif

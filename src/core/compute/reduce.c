@@ -89,15 +89,15 @@ cudev_status cudev_reduce_collect(cudev_manager *manager, const cudev_mailbox *m
                                   bool *ready, cudev_answer *out, cudev_error *err)
 {
     static const struct timespec nap = {.tv_nsec = 50000};
-    double spin_until = cudev_now(CLOCK_MONOTONIC) + CUDEV_SPIN_SECONDS;
-    cudev_status status;
-    CUDEV_TRY(cudev_manager_enter(manager, err));
-    while ((status = manager->ops->poll(manager->context, mailbox, ready, out, err)) == CUDEV_OK && wait &&
-           !*ready)
+    CUDEV_TRY(manager->ops->poll(manager->context, mailbox, ready, out, err));
+    if (*ready || !wait)
+        return CUDEV_OK;
+    for (double spin_until = cudev_now(CLOCK_MONOTONIC) + CUDEV_SPIN_SECONDS; !*ready;) {
         if (cudev_now(CLOCK_MONOTONIC) > spin_until)
             nanosleep(&nap, NULL);
-    cudev_manager_leave(manager);
-    return status;
+        CUDEV_TRY(manager->ops->poll(manager->context, mailbox, ready, out, err));
+    }
+    return CUDEV_OK;
 }
 
 cudev_status cudev_reduce_axis(const cudev_question *question, cudev_axis axis, const cudev_array *out,
