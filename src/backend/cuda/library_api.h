@@ -35,9 +35,11 @@ typedef struct cusparseDnVecDescr *cusparseDnVecDescr_t;
 typedef struct _nvrtcProgram *nvrtcProgram; /* NOLINT(*-reserved-identifier,cert-dcl*): NVIDIA's name */
 #endif
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `real` is a type */
 #define CUDEV_GEMM_PARAMETERS(real)                                                                     \
     cublasHandle_t, unsigned, unsigned, int64_t, int64_t, int64_t, const real *, const real *, int64_t, \
         const real *, int64_t, const real *, real *, int64_t
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define CUDEV_CUBLAS_CALLS(X)                                                                                \
     X(cublasGetProperty, (unsigned, int *))                                                                  \
