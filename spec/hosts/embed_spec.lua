@@ -28,7 +28,7 @@ local function host(backend, code, program)
   return run_host(backend, program or HOSTS .. "host", helper.write(code, "script.lua"))
 end
 
--- A state that ends untidily: its manager, arrays, view, matrix and export are all left open.
+-- A state that ends untidily: its manager, arrays, view, matrix, export and pending sum are all left open.
 local UNTIDY = [[
   local m = assert(cudev.manager())
   local x = assert(m:array({ 1, 2, 3, 4 }))
@@ -38,6 +38,7 @@ local UNTIDY = [[
   x:scale(2)
   A:spmv(view, y)
   assert(y[1] == 6 and y[2] == 4 and x:sum() == 20)
+  local pending = (x * x):sum({ async = true })
   local again = assert(m:from_dlpack(y:to_dlpack()))
   assert(again:sum() == 10 and m:return_buffer("f64"))
   return big:to_dlpack()
