@@ -9,14 +9,15 @@ local millis, timed = processes.millis, processes.timed
 
 return function()
   system.set_variable("LOCAL_RANK", "0")
-  local query, pick, run, bind, plain, list = measure.race(
+  local query, pick, run, bind, plain, list, metrics = measure.race(
     30,
     timed("nvidia-smi --query-gpu=uuid,memory.free,utilization.gpu --format=csv,noheader"),
     timed(PICK),
     timed("cudev run true"),
     timed("cudev bind true"),
     timed("nvidia-smi"),
-    timed("cudev list")
+    timed("cudev list"),
+    timed("cudev metrics")
   )
   local peak = select(2, processes.run(PICK)) / 2 ^ 20
   local check = processes.run("cudev check") / #require("cudev").snapshot().gpus
@@ -41,6 +42,12 @@ return function()
     measure.judge(bind - pick < 0.005, "%+.1f ms on a pick", (bind - pick) * 1e3),
     "under 5"
   )
+  measure.row(
+    "`cudev metrics`",
+    millis(metrics),
+    measure.judge(metrics <= 1.5 * query, "%.2f times the query", metrics / query),
+    "at most 1.5"
+  )
   measure.row("`nvidia-smi`", millis(plain), "", "")
   measure.row(
     "`cudev list`",
@@ -56,4 +63,7 @@ return function()
     measure.judge(handover < 0.05, "median"),
     "under 50"
   )
+  if require("cudev").runtime_version() > 0 then
+    require("bench.watching").on_a_gpu(#require("cudev").snapshot().gpus)
+  end
 end

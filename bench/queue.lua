@@ -9,15 +9,6 @@ local system = require("cudev.core").system
 
 local COUNTS = { 1, 1, 1, 1, 2, 2, 4, 8 }
 
----@return string machine A file, since no bundled machine has eight idle GPUs.
-local function idle_machine()
-  local gpus = {}
-  for index = 1, 8 do
-    gpus[index] = ('{"uuid":"GPU-%d","name":"a","memory_free":85899345920,"memory_used":0}'):format(index)
-  end
-  return processes.write("idle.json", ('{"format":1,"gpus":[%s]}'):format(table.concat(gpus, ",")))
-end
-
 ---Only root can be three users, and they need a copy of cudev that they can read.
 ---@return string[] commands One for each user.
 local function commands()
@@ -29,8 +20,11 @@ local function commands()
     "mkdir -p %s/build && cp -r lua scripts %s && cp -r '%s'/cudev '%s'/relaunch.so %s/build && chmod -R a+rX %s"
   local folder = processes.folder
   assert(os.execute(copy:format(folder, folder, build, build, folder, folder)))
-  local as_user = "setpriv --reuid %d --regid 60000 --clear-groups env -u CUDEV_BUILD lua5.4 %s/scripts/cudev"
-  return { as_user:format(60001, folder), as_user:format(60002, folder), as_user:format(60003, folder) }
+  local as_user = "setpriv --reuid %d --regid 60000 --clear-groups env -u CUDEV_BUILD CUDEV_STATE_DIR=%s/%d lua5.4 %s"
+  return require("cudev.util.tables").map(
+    { 60001, 60002, 60003 },
+    function(uid) return as_user:format(uid, processes.stores, uid, folder .. "/scripts/cudev") end
+  )
 end
 
 ---@return integer
@@ -100,7 +94,7 @@ local function mixed_counts() return "-n " .. COUNTS[math.random(#COUNTS)] end
 local function all_different(i) return ("%s --min-free %dM"):format(mixed_counts(), i) end
 
 return function()
-  local machine, users = idle_machine(), commands()
+  local machine, users = processes.idle_machine(), commands()
   assert(cudev.replay(machine))
   measure.table(("The queue, with waiters of %d users"):format(#users), "work", "result", "target")
   local handover = require("bench.handover")("--machine " .. machine)

@@ -1,5 +1,5 @@
 -- Runs the benchmarks, and prints their tables as Markdown. With no GPU, those that need none.
---   usage: lua5.4 bench/run.lua BUILD [commands] [host] [files] [gpu]
+--   usage: lua5.4 bench/run.lua BUILD [commands] [host] [cap] [files] [gpu]
 
 package.path = "./?.lua;" .. package.path
 local cudev = require("cudev")
@@ -25,7 +25,12 @@ if gpu and is_wanted("commands") then
 end
 if is_wanted("host") then
   require("bench.sharing")()
+  require("bench.jobs")()
+  require("bench.watching").on_replay()
   require("bench.scaling")()
+end
+if is_wanted("cap") then
+  require("bench.cap")(build, gpu)
 end
 if gpu and cudev.runtime_version() > 0 and is_wanted("files") then
   require("bench.files")()

@@ -1,3 +1,5 @@
 .PHONY: docs
 docs:
+	@$(MAKE) module
 	$(LUA) tools/reference.lua >docs/api.md
+	eval "$$($(MAKE) -s env)" && $(LUA) tools/top-picture.lua >docs/top.svg

@@ -60,6 +60,12 @@ cudev.snapshot = public(function(options)
   return (require("cudev.machine.snapshot").take(nil, timeout))
 end)
 
+---@type fun(options: { timeout: number|string? }?): cudev.Status?, string?, string?
+cudev.status = public(function(options)
+  local timeout = require("cudev.util.options").read(options, { timeout = units.duration }).timeout
+  return require("cudev.lease.status").take(nil, timeout)
+end)
+
 ---@type fun(options: cudev.Options?): cudev.Choice?, string?, string?
 cudev.pick = public(
   function(options)

@@ -32,7 +32,17 @@ function system.host_name() end
 
 ---@param descriptor integer
 ---@return integer? columns nil unless it is a terminal.
+---@return integer? rows
 function system.terminal_width(descriptor) end
+
+---@param terminal file*
+---@return string? mode
+function system.terminal_mode(terminal) end
+
+---@param terminal file*
+---@param mode string
+---@param is_by_key boolean Changes it so that each key is given at once, and not shown.
+function system.set_terminal_mode(terminal, mode, is_by_key) end
 
 ---@param name string
 ---@param value string? nil unsets it.

@@ -23,6 +23,7 @@
 ---@field user string?
 ---@field memory integer?
 ---@field utilization number? Its own, in percent.
+---@field lease string? In a status: the id of the one that it runs under.
 
 ---A MIG slice, as its GPU lists it.
 ---@class cudev.Slice
@@ -82,7 +83,13 @@
 ---@field until integer?
 ---@field gpus string[] UUIDs.
 ---@field share integer? Bytes promised on each GPU; nil is exclusive.
+---@field cap true? Whether the share is enforced.
+---@field deadline integer? When its time limit ends.
+---@field within string? The lease that it is inside.
+---@field memory integer? In a status: what its processes hold, on its fullest GPU.
+---@field idle_since integer? In a status.
 ---@field count integer? How many a waiter needs.
+---@field reason string? In a status: why a waiter waits.
 
 ---@class cudev.Policy
 ---@field needs string[]? The readings that it uses; nil is all.

@@ -149,7 +149,7 @@ describe("a cap on a real GPU #heavy", function()
     local escape = { "env", "-i", "LD_LIBRARY_PATH=" .. (os.getenv("LD_LIBRARY_PATH") or "") }
     local job = start_capped(2 * GIB, { escape, CLIENT, "retain 0", "take plain 4096", "stay" })
     assert.same({ 0, 0 }, answers(job, 2))
-    assert.equal(-15, job:wait().status)
+    assert.equal(143, job:wait().status)
     assert.matches("escaped its cap of 2 GiB, and holds 4%.%d GiB", job.stderr)
   end)
 

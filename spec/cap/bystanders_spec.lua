@@ -43,6 +43,16 @@ describe("under a cap", function()
     end
   )
 
+  helper.needing("java", helper.has_program("java"))("Java works", function()
+    local script = "keytool -genkeypair -keyalg RSA -dname CN=a -keystore k -storepass secret 2>&1 && rm k"
+    assert_unchanged(script)
+  end)
+
+  helper.needing("go", helper.has_program("go"))(
+    "Go works",
+    function() assert_unchanged("echo 'package main; func main() { println(1) }' | gofmt; GOTOOLCHAIN=local go version") end
+  )
+
   for need, library in pairs({ jemalloc = "libjemalloc.so.2", tcmalloc = "libtcmalloc_minimal.so.4" }) do
     local it = helper.needing(need, has_library(library) and helper.has_program("/usr/bin/python3"))
 

@@ -8,7 +8,7 @@ local sorted = helper.sorted_words
 
 local MODULE = [[acquire arch_traits backend collect device device_count devices driver_version has interface jobs
   machines manager max_multiprocessor_device maximum merge_stats minimum now pci pick policies properties
-  replay runtime_version shutdown snapshot submit version where]]
+  replay runtime_version shutdown snapshot status submit version where]]
 
 local OF_EXPRESSIONS = [[abs argmax argmin astype ceil cos count_nonzero dot eq exp floor ge gt isfinite isnan le log lt
   max mean min ne norm sin sqrt stats std sum tanh var ]]

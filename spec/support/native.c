@@ -5,6 +5,7 @@
 #include <spawn.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 int luaopen_support_native(lua_State *L);
@@ -74,6 +75,16 @@ static int send_signal(lua_State *L)
     return 1;
 }
 
+static int processor_time(lua_State *L)
+{
+    clockid_t clock;
+    struct timespec used;
+    if (clock_getcpuclockid((pid_t)luaL_checkinteger(L, 1), &clock) != 0 || clock_gettime(clock, &used) != 0)
+        return luaL_error(L, "there is no such process");
+    lua_pushnumber(L, (double)used.tv_sec + (double)used.tv_nsec / 1e9);
+    return 1;
+}
+
 static int fork_process(lua_State *L)
 {
     fflush(NULL);
@@ -105,6 +116,7 @@ int luaopen_support_native(lua_State *L)
                                          {"wait", wait_for},
                                          {"kill", send_signal},
                                          {"fork", fork_process},
+                                         {"processor_time", processor_time},
                                          {"environment", environment},
                                          {"close_inherited", close_inherited},
                                          {NULL, NULL}};

@@ -7,7 +7,9 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -73,14 +75,39 @@ static int host_name(lua_State *L)
     return 1;
 }
 
-/* nil unless the descriptor is a terminal. */
+/* Columns and rows; nothing unless the descriptor is a terminal. */
 static int terminal_width(lua_State *L)
 {
-    enum { USUAL_WIDTH = 80 };
+    enum { USUAL_WIDTH = 80, USUAL_HEIGHT = 24 };
     struct winsize size;
     if (ioctl((int)luaL_checkinteger(L, 1), TIOCGWINSZ, &size) != 0)
         return 0;
-    return push_integer(L, size.ws_col ? size.ws_col : USUAL_WIDTH);
+    lua_pushinteger(L, size.ws_col ? size.ws_col : USUAL_WIDTH);
+    lua_pushinteger(L, size.ws_row ? size.ws_row : USUAL_HEIGHT);
+    return 2;
+}
+
+static int terminal_mode(lua_State *L)
+{
+    struct termios mode = {0};
+    if (tcgetattr(cudev_lua_check_descriptor(L, 1), &mode) != 0)
+        return 0;
+    lua_pushlstring(L, (const char *)&mode, sizeof mode);
+    return 1;
+}
+
+static int set_terminal_mode(lua_State *L)
+{
+    struct termios mode;
+    luaL_argcheck(L, lua_type(L, 2) == LUA_TSTRING && lua_rawlen(L, 2) == sizeof mode, 2,
+                  "not a terminal's mode");
+    memcpy(&mode, lua_tostring(L, 2), sizeof mode);
+    if (lua_toboolean(L, 3)) {
+        mode.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
+        mode.c_cc[VMIN] = 1;
+    }
+    tcsetattr(cudev_lua_check_descriptor(L, 1), TCSANOW, &mode);
+    return 0;
 }
 
 static int set_variable(lua_State *L)
@@ -96,7 +123,11 @@ static int exit_now(lua_State *L)
     int status = (int)luaL_checkinteger(L, 1);
     fflush(NULL);
     if (status < 0) {
+        sigset_t fatal;
+        sigemptyset(&fatal);
+        sigaddset(&fatal, -status);
         signal(-status, SIG_DFL);
+        pthread_sigmask(SIG_UNBLOCK, &fatal, NULL);
         raise(-status);
     }
     _exit(status < 0 ? 128 - status : status);
@@ -167,6 +198,8 @@ void cudev_lua_open_system(lua_State *L)
                                          {"user_name", user_name},
                                          {"host_name", host_name},
                                          {"terminal_width", terminal_width},
+                                         {"terminal_mode", terminal_mode},
+                                         {"set_terminal_mode", set_terminal_mode},
                                          {"set_variable", set_variable},
                                          {"exit", exit_now},
                                          {"allowed_cpus", allowed_cpus},

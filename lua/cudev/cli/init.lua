@@ -10,7 +10,8 @@ local cli = {}
 
 local STATUSES =
   { NO_MATCH = 1, TIMEOUT = 1, OUT_OF_MEMORY = 1, DEVICE_FAULT = 1, DRIVER_ERROR = 1, NO_DRIVER = 3, NO_DEVICE = 3 }
-local ASKS_DRIVER = { pick = true, run = true, reserve = true, submit = true, list = true, bind = true }
+local CHOOSES = { pick = true, run = true, reserve = true, submit = true }
+local ASKS_DRIVER = tables.merge(CHOOSES, { list = true, metrics = true, bind = true })
 local BAD_USAGE, NO_ANSWER, JOB_NOT_STARTED, SIGINT = 2, 3, 125, 2
 
 ---@param command cudev.Command
@@ -21,7 +22,10 @@ local function choose_machine(command, args)
     failure.raise("USAGE", "CUDEV_MACHINE is set, and would give a real job a made-up GPU; unset it, or pass --machine")
   elseif source then
     replay.use(source)
-    console.note(("replaying %s; no real GPU is used"):format(source))
+    console.note(("replaying %s; no real GPU is used"):format(require("cudev.util.files").name(source)))
+    if CHOOSES[args.command] and ((replay.recorded.leases or {})[1] or (replay.recorded.waiters or {})[1]) then
+      console.note("choosing ignores the leases and waiters in that file")
+    end
   end
   replay.settled = true
 end
@@ -71,7 +75,7 @@ function cli.main(words)
     local args = parser.parse(words)
     command = assert(parser.command(args.command))
     choose_machine(command, args)
-    require("cudev.lease.ledger").warn = console.warn
+    require("cudev.lease.ledger").on_warning(console.warn)
     return command.run(args) or 0
   end)
   if not ok then

@@ -89,8 +89,9 @@ end
 
 ---@param jobs table[] As history.complete gives them.
 ---@param width integer
+---@param is_tight boolean? Gives each job one line only.
 ---@return string[] lines
-function job_table.lines(jobs, width)
+function job_table.lines(jobs, width, is_tight)
   local digits = 3
   for _, job in ipairs(jobs) do
     digits = math.max(digits, #tostring(job.id))
@@ -104,14 +105,14 @@ function job_table.lines(jobs, width)
   }
   for _, job in ipairs(jobs) do
     local state, figures, remark = text.cell(job.state, 9), figures_of(job), remark_on(job)
-    if job.state == "queued" and text.width(text.printable(remark)) <= FIGURES_WIDTH then
+    if job.state == "queued" and (is_tight or text.width(text.printable(remark)) <= FIGURES_WIDTH) then
       figures, remark = text.cell(remark, FIGURES_WIDTH), nil
     end
     if COLOURS[job.state] then
       state = console.paint(COLOURS[job.state], state)
     end
     table.insert(lines, row:format(job.id, state, figures, shortened(command_line(job.command), room)))
-    if remark then
+    if remark and not is_tight then
       table.insert(lines, (" "):rep(digits + 3) .. text.clip(remark, width - digits - 3))
     end
   end

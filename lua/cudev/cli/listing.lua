@@ -1,28 +1,19 @@
 -- The tables of `cudev list`. Every line fits 80 columns.
 
-local Holdings = require("cudev.lease.holdings")
 local console = require("cudev.cli.console")
 local gpus = require("cudev.machine.gpus")
 local health = require("cudev.machine.health")
-local holders = require("cudev.lease.holders")
 local idle = require("cudev.machine.idle")
-local system = require("cudev.core").system
+local status = require("cudev.lease.status")
 local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
 local units = require("cudev.util.units")
+local wording = require("cudev.cli.wording")
 
 local listing = {}
 
 local WIDTH, BAR, INDENT = 80, 12, "      "
-local paint = console.paint
-
----@param value any
----@param width integer
----@return string
-local function cell(value, width)
-  local clipped = text.clip(value, width)
-  return clipped .. (" "):rep(width - text.width(clipped))
-end
+local cell, paint = text.cell, console.paint
 
 ---@param format string
 ---@param value number?
@@ -34,41 +25,26 @@ local function reading(format, value)
   return ("%6s"):format(text.clip(format:format(value), 6))
 end
 
----@param share number
----@return "red"|"yellow"|"green"
-local function colour_of(share)
-  if share > 0.8 then
-    return "red"
-  elseif share > 0.4 then
-    return "yellow"
-  end
-  return "green"
-end
-
 ---@param gpu cudev.Gpu
 ---@return string
 local function memory_bar(gpu)
-  local used, total = gpus.memory_used(gpu), gpu.memory_total
-  if not (used and total and total > 0) then
+  local share = wording.fullness(gpu)
+  if not share then
     return cell("memory unknown", BAR + 18)
   end
-  local share = math.min(math.max(used / total, 0), 1)
+  local used, total = gpus.memory_used(gpu), gpu.memory_total
   local filled = math.floor(share * BAR + 0.5)
   if share > 0.01 then
     filled = math.max(filled, 1)
   end
-  local bar = paint(colour_of(share), ("#"):rep(filled)) .. paint("faint", ("."):rep(BAR - filled))
+  local bar = paint(wording.colour_of(share), ("#"):rep(filled)) .. paint("faint", ("."):rep(BAR - filled))
   return ("[%s]%16s"):format(bar, text.clip(("%.1f/%.1f GiB"):format(used / 2 ^ 30, total / 2 ^ 30), 16))
 end
 
 ---@param gpu cudev.Gpu
 ---@return string
 local function gpu_line(gpu)
-  local name = gpu.name:gsub("^NVIDIA ", "")
-  if gpu.slice then
-    name = "MIG " .. gpu.name:gsub("^MIG ", "")
-  end
-  local start = paint("bold", cell(gpus.label(gpu), 5)) .. " " .. cell(name, 25) .. " "
+  local start = paint("bold", cell(gpus.label(gpu), 5)) .. " " .. cell(wording.name(gpu), 25) .. " "
   if gpu.error then
     return start .. paint("red", text.clip(gpu.error, WIDTH - 32))
   elseif gpu.slice then
@@ -92,23 +68,15 @@ local function detail(words, mark)
   return INDENT .. text.clip(words, WIDTH - #INDENT - #tail) .. paint("yellow", tail)
 end
 
----@param record cudev.Record
+---@param holder cudev.Holder
 ---@return string
-local function about(record)
-  local holder, parts = holders.of(record), {}
+local function about(holder)
+  local parts = { holder.user }
   if holder.pid then
-    table.insert(parts, holder.user .. " pid " .. holder.pid)
-  else
-    table.insert(parts, holder.user .. " " .. holder.id)
+    parts[1] = holder.user .. " pid " .. holder.pid
   end
-  if holder.share then
-    table.insert(parts, "share " .. units.format_size(holder.share))
-  end
-  if holder["until"] then
-    table.insert(parts, units.format_duration(holder["until"] - system.wall_clock()) .. " left")
-  else
-    table.insert(parts, "for " .. units.format_duration(system.wall_clock() - holder.since))
-  end
+  parts[#parts + 1] = wording.share(holder)
+  parts[#parts + 1] = wording.time(holder)
   return table.concat({ table.concat(parts, ", "), holder.note or holder.command }, ": ")
 end
 
@@ -156,86 +124,49 @@ local function about_process(process)
   return table.concat(parts, ", ")
 end
 
----Whether a process runs under a lease. Where its ancestry cannot be told, it gets the benefit of the doubt.
----@param holdings cudev.Holdings
----@param lease cudev.Record
----@param process cudev.Process
----@return boolean
-local function covers(holdings, lease, process)
-  if process.type ~= "compute" or gpus.is_mps_server(process) then
-    return false
-  elseif not process.user then
-    return not process.graphics or idle.is_job(process)
-  elseif not lease.pid then
-    return holdings:owns(lease, process) or (idle.is_job(process) and process.user == holders.of(lease).user)
-  end
-  return lease.pid_namespace ~= system.pid_namespace() or holdings:owns(lease, process)
-end
-
 ---@param gpu cudev.Gpu
----@param leases cudev.Record[] Those on this GPU.
----@param holdings cudev.Holdings
+---@param leases cudev.Holder[] Those on this GPU.
 ---@param lines string[]
-local function add_users(gpu, leases, holdings, lines)
-  local used, hidden = {}, idle.hidden_job(gpu)
+local function add_users(gpu, leases, lines)
   for _, process in ipairs(gpu.processes or {}) do
-    local covering = tables.filter(leases, function(lease) return covers(holdings, lease, process) end)
-    used = tables.merge(used, tables.set(covering))
-    if idle.is_job(process) and not covering[1] then
+    if status.is_unleased(process, leases) then
       table.insert(lines, detail(about_process(process), "no lease"))
     else
       table.insert(lines, detail(about_process(process)))
     end
   end
-  local are_all_measured = not tables.find(gpu.processes or {}, function(process) return not process.memory end)
-  if hidden and are_all_measured then
+  local hidden = idle.hidden_job(gpu)
+  if hidden and not tables.find(gpu.processes or {}, function(process) return not process.memory end) then
     table.insert(lines, detail("hidden processes, " .. units.format_size(hidden)))
   end
   for _, lease in ipairs(leases) do
-    if gpu.processes and not used[lease] and not hidden then
-      table.insert(lines, detail(lease.kind .. ": " .. about(lease), "no process"))
-    else
-      table.insert(lines, detail(lease.kind .. ": " .. about(lease)))
+    local kind = "lease"
+    if lease["until"] then
+      kind = "reservation"
     end
+    table.insert(lines, detail(("%s %s: %s"):format(lease.id, kind, about(lease)), wording.marks(lease, gpu)))
   end
 end
 
----@param machine cudev.Snapshot
----@return string
-local function title_of(machine)
-  local parts, cuda = { machine.host or "unknown host" }, machine.cuda_driver_version
-  if machine.driver_version then
-    table.insert(parts, "driver " .. machine.driver_version)
-  end
-  if cuda then
-    table.insert(parts, ("CUDA %d.%d"):format(cuda // 1000, cuda % 1000 // 10))
-  end
-  return paint("bold", text.clip(table.concat(parts, "  "), WIDTH))
-end
-
----@param machine cudev.Snapshot
----@param leases cudev.Record[]
----@param waiters cudev.Record[]
+---@param now cudev.Status
 ---@return string[] lines
-function listing.gpus(machine, leases, waiters)
-  local lines, holdings, on_gpu = { title_of(machine) }, Holdings.new(leases, nil, true), {}
-  for _, lease in ipairs(leases) do
-    for _, uuid in ipairs(lease.gpus) do
-      table.insert(tables.group(on_gpu, uuid), lease)
-    end
-  end
-  for _, gpu in ipairs(gpus.with_slices(machine)) do
+function listing.gpus(now)
+  local lines, on_gpu = { paint("bold", text.clip(wording.title(now), WIDTH)) }, status.by_gpu(now.leases)
+  for _, gpu in ipairs(gpus.with_slices(now)) do
     lines[#lines + 1] = gpu_line(gpu)
     add_condition(gpu, lines)
     if not gpu.mig then
-      add_users(gpu, on_gpu[gpu.uuid] or {}, holdings, lines)
+      add_users(gpu, on_gpu[gpu.uuid] or {}, lines)
     end
   end
-  if waiters[1] then
+  if now.waiters[1] then
     lines[#lines + 1] = paint("bold", "waiting")
   end
-  for _, waiter in ipairs(waiters) do
+  for position, waiter in ipairs(now.waiters) do
     lines[#lines + 1] = detail(text.count(waiter.count or 1, "GPU") .. ": " .. about(waiter))
+    if waiter.reason and waiter.reason ~= (now.waiters[position + 1] or {}).reason then -- once for a run of them
+      lines[#lines + 1] = paint("faint", detail("  " .. waiter.reason))
+    end
   end
   return lines
 end

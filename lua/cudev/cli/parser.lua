@@ -28,6 +28,9 @@ local NAMES = {
   "cancel",
   "retry",
   "list",
+  "top",
+  "metrics",
+  "report",
   "check",
   "stats",
   "snapshot",
@@ -62,6 +65,22 @@ function parser.reading(flag, read)
     end
     return result
   end
+end
+
+---@param value string
+---@return number?, string?
+local function read_interval(value)
+  local seconds, cause = units.duration(value)
+  if seconds and (seconds <= 0 or seconds == math.huge) then
+    return nil, "an interval is more than 0s, and not forever"
+  end
+  return seconds, cause
+end
+
+---@param command table
+---@param help string
+function parser.define_every(command, help)
+  command:option("--every", help):argname("TIME"):convert(parser.reading("--every", read_interval))
 end
 
 ---@param only string? Leaves the other commands out, since defining them all would slow every start.

@@ -135,6 +135,19 @@ function history.complete(store, rows)
   return rows
 end
 
+---@param store cudev.Store
+---@param most integer
+---@return table[] rows Complete ones: the running jobs, then the queued ones in their order.
+---@return integer count Of all such jobs.
+function history.unfinished(store, most)
+  local rows = history.select(store, "state = 'running'")
+  local queued =
+    history.select(store, "jobs.id IN (SELECT id FROM jobs WHERE state = 'queued' ORDER BY position LIMIT ?)", most)
+  table.sort(queued, function(a, b) return a.position < b.position end)
+  local count = #rows + store:value("SELECT count(*) FROM jobs WHERE state = 'queued'")
+  return history.complete(store, tables.joined(rows, queued)), count
+end
+
 ---@param row table A complete one.
 ---@return cudev.Job
 function history.job_of(row)

@@ -1,6 +1,7 @@
 -- What every keeper does while its job runs: it puts back the record that a logout deletes, samples the job's use,
 -- and ends the job at its limits. run_keeper.lua and job_keeper.lua are the programs around it.
 
+local Backoff = require("cudev.machine.backoff")
 local Members = require("cudev.jobs.members")
 local Usage = require("cudev.jobs.usage")
 local ledger = require("cudev.lease.ledger")
@@ -16,7 +17,7 @@ local SIGNALS = processes.SIGNALS
 local TICK, QUICK_TICK = 0.5, 0.05
 ---A load costs several times as much to read as the rest of a sample.
 local SAMPLES_FOR_A_LOAD = 3
-local DRIVER_TIMEOUT, AFTER_DRIVER_FAILURE = 5, 20
+local DRIVER_TIMEOUT = 5
 local OVER_CAP, OVER_CAP_SECONDS = 1.05, 10
 local MOST_SECONDS_UNSAVED = 30
 
@@ -25,6 +26,7 @@ local MOST_SECONDS_UNSAVED = 30
 ---@field record cudev.Record
 ---@field members cudev.Members
 ---@field usage cudev.Usage
+---@field driver cudev.Backoff
 ---@field errors integer|file* The job's standard error.
 ---@field signals integer
 ---@field save (fun())? Writes the use so far.
@@ -49,7 +51,7 @@ function Keeper.new(brief, errors)
   local now = system.steady_clock()
   ledger.use(brief.folders)
   local self = setmetatable({ brief = brief, record = brief.record, errors = errors, samples = 0 }, Keeper)
-  self.members, self.usage = Members.of(brief.record), Usage.new(brief)
+  self.members, self.usage, self.driver = Members.of(brief.record), Usage.new(brief), Backoff.new()
   self.samples_at, self.saves_at = now + TICK, now + TICK
   self.signals = assert(system.catch_signals(SIGNALS.USR1, SIGNALS.CHLD))
   if brief.account then
@@ -140,7 +142,6 @@ function Keeper:sample()
   end)
   self.samples = self.samples + 1
   self.usage:add(samples, has_loads, system.wall_clock())
-  self:publish_idleness()
   if self.account then
     self:mind_cap(samples)
   end
@@ -163,8 +164,11 @@ function Keeper:tick()
   if now >= self.samples_at then
     self.samples_at = now + math.max(#self.brief.indexes / 2, 1) - TICK / 10
     self.members:track()
-    if self.brief.indexes[1] and not pcall(self.sample, self) then
-      self.samples_at, self.usage.idle_since = system.steady_clock() + AFTER_DRIVER_FAILURE, nil
+    if self.brief.indexes[1] then
+      pcall(self.driver.ask, self.driver, self.sample, self)
+      if self.driver.problem then
+        self.usage.idle_since, self.over_cap_since = nil, nil
+      end
       pcall(self.publish_idleness, self)
     end
   end

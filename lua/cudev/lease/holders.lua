@@ -26,6 +26,9 @@ function holders.of(record)
     ["until"] = record["until"] and record["until"] // 1000000,
     gpus = tables.merge(record.gpus),
     share = record.share,
+    cap = record.cap and true,
+    deadline = record.deadline and record.deadline // 1000000,
+    within = record.within[1] and text.printable(record.within[#record.within]),
     count = record.count,
   }
 end

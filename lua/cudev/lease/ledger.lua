@@ -15,9 +15,19 @@ local ledger = {}
 local MAIN, DURABLE = "/dev/shm/cudev", "/var/tmp/cudev"
 local YEAR = 366 * 86400
 
----Is told what goes wrong without being a failure. The library prints nothing; the command line replaces this.
----@type fun(message: string)
-ledger.warn = function() end
+---@type fun(message: string)?
+local listener
+
+---The library prints nothing, so only the command line listens for what goes wrong without being a failure.
+---@param new fun(message: string)
+function ledger.on_warning(new) listener = new end
+
+---@param message string
+function ledger.warn(message)
+  if listener then
+    listener(message)
+  end
+end
 
 ---@type string[]?
 local chosen

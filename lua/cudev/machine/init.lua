@@ -62,7 +62,10 @@ machine.KEY_ORDER = {
   "note",
   "since",
   "until",
+  "deadline",
+  "idle_since",
   "share",
+  "cap",
   "count",
   "claims",
   "leases",
@@ -75,10 +78,12 @@ machine.KEY_ORDER = {
 ---@param value any
 ---@param origin string What to call it in a message.
 ---@return cudev.Snapshot
+---@return cudev.Recorded
 function machine.check(value, origin)
-  local ok, result = pcall(require("cudev.machine.schema").check, value)
+  local schema = require("cudev.machine.schema")
+  local ok, result = pcall(schema.check, value)
   if ok then
-    return result
+    return result, schema.recorded(value)
   elseif failure.is(result) then
     local flaw = result --[[@as cudev.Failure]]
     flaw.message = origin .. ": " .. flaw.message
@@ -88,6 +93,7 @@ end
 
 ---@param source string|table A bundled name, a path, or a snapshot.
 ---@return cudev.Snapshot
+---@return cudev.Recorded
 function machine.load(source)
   if type(source) == "table" then
     return machine.check(source, "the machine table")

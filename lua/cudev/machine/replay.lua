@@ -12,6 +12,10 @@ replay.machine = nil
 ---@type string|table?
 replay.source = nil
 
+---The leases and waiters that its file has.
+---@type cudev.Recorded
+replay.recorded = {}
+
 ---Whether a machine was chosen, so that CUDEV_MACHINE no longer applies.
 replay.settled = false
 
@@ -98,13 +102,14 @@ function replay.use(source)
   elseif #core.open_managers() > 0 then
     failure.raise("USAGE", "cannot change the machine while a manager is open; call cudev.shutdown() first")
   end
-  local machine, devices
+  local machine, recorded, devices
   if source ~= nil then
-    machine = require("cudev.machine").load(source)
+    machine, recorded = require("cudev.machine").load(source)
     devices = devices_of(machine)
   end
   failure.check(core.use_devices(devices))
   replay.machine, replay.source, replay.settled = machine, source, true
+  replay.recorded = recorded or {}
   return true
 end
 

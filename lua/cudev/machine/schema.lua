@@ -179,6 +179,20 @@ local function attributes(value, place)
   end
 end
 
+---For a key that format 1 did not always have, and so let hold anything.
+---@param read cudev.Reader
+---@return cudev.Reader
+local function if_valid(read)
+  return function(value, place)
+    local ok, result = pcall(read, value, place)
+    if ok then
+      return result
+    end
+    failure.pass_on_fatal(result)
+  end
+end
+
+local utilization = between(0, 100, "a percentage")
 local processes = list_of(object_of({
   pid = count,
   type = one_of("compute", "graphics"),
@@ -186,8 +200,9 @@ local processes = list_of(object_of({
   name = words,
   user = words,
   memory = bytes,
+  utilization = if_valid(utilization),
+  lease = if_valid(words),
 }))
-local utilization = between(0, 100, "a percentage")
 
 local slice = object_of({
   uuid = uuid,
@@ -254,6 +269,43 @@ local machine = object_of({
   gpus = list_of(object_of(gpu_fields, "uuid", "name"), schema.MOST_GPUS),
   links = list_of(list_of(link_or_unknown, schema.MOST_GPUS), schema.MOST_GPUS),
 }, "format", "gpus")
+
+local time = between(0, 1 << 40, "seconds since 1970", true)
+local holders = list_of(object_of({
+  id = words,
+  user = words,
+  pid = count,
+  command = words,
+  note = words,
+  gpus = list_of(uuid),
+  share = bytes,
+  cap = flag,
+  memory = bytes,
+  within = words,
+  count = count,
+  reason = words,
+  since = time,
+  ["until"] = time,
+  deadline = time,
+  idle_since = time,
+}, "id", "user", "since", "gpus"))
+
+---What the output of `list --json` has beside the machine.
+---@class cudev.Recorded
+---@field leases cudev.Holder[]?
+---@field waiters cudev.Holder[]?
+---@field flaw string? Why they cannot be read; that does not keep the machine from being.
+
+---@param value any A machine file that has passed schema.check.
+---@return cudev.Recorded
+function schema.recorded(value)
+  local ok, result = pcall(object_of({ leases = holders, waiters = holders }), value, "")
+  if ok then
+    return result
+  end
+  failure.pass_on_fatal(result)
+  return { flaw = "in the machine file, " .. tostring(result) }
+end
 
 ---@param snapshot cudev.Snapshot
 local function check_links(snapshot)

@@ -36,9 +36,9 @@ end
 ---@param value string Printable.
 ---@return integer
 function text.width(value)
-  local columns = 0
-  for char in value:gmatch(utf8.charpattern) do
-    columns = columns + columns_of(char)
+  local columns = #value
+  for char in value:gmatch("[\194-\244][\128-\191]*") do
+    columns = columns - #char + columns_of(char)
   end
   return columns
 end
@@ -80,6 +80,17 @@ function text.shell_word(word)
     return word
   end
   return "'" .. word:gsub("'", [['\'']]) .. "'"
+end
+
+---A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+---@param value string
+---@return string cell
+function text.csv_cell(value)
+  local cell = text.printable(value):gsub("^%s*[=+@-]", "'%0")
+  if cell:find('[",;]') then
+    return '"' .. cell:gsub('"', '""') .. '"'
+  end
+  return cell
 end
 
 ---@param count integer

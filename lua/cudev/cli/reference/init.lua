@@ -41,6 +41,10 @@ return {
         .. "`NO_DRIVER`, or `TIMEOUT` if the driver does not answer.",
     },
     {
+      "cudev.status{ timeout = 10 }",
+      "The snapshot with `leases` and `waiters`, as `cudev list --json` prints it. It fails as `cudev.snapshot` does.",
+    },
+    {
       "cudev.pick(options)",
       "Chooses GPUs: `{ gpus, visible_devices, verdicts }`. A verdict is `{ index, slice, uuid, name, chosen, \z
         reason }`, one for every GPU and slice."

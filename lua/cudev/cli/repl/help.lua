@@ -43,9 +43,21 @@ local function paragraph(entry)
 end
 
 ---@param subject any
+---@return string? paragraph If it names a device attribute, in cudev's way or CUDA's.
+local function about_attribute(subject)
+  local core = require("cudev.core")
+  local number = type(subject) == "string" and core.encode_attribute(subject, 0)
+  local name = number
+    and tables.find(core.attribute_names(), function(each) return core.encode_attribute(each, 0) == number end)
+  if name then
+    return paragraph({ ('dev:attr("%s")'):format(name), require("cudev.cli.reference.attributes")(name) })
+  end
+end
+
+---@param subject any
 ---@return string
 function help.text(subject)
-  local meta, found = getmetatable(subject), {}
+  local meta, found = getmetatable(subject), { about_attribute(subject) }
   local is_overview = subject == nil or subject == require("cudev")
   for _, section in ipairs(reference) do
     local is_its_type = section.type and type(meta) == "table" and meta.__name == section.type

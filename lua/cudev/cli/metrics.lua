@@ -1,0 +1,71 @@
+local Backoff = require("cudev.machine.backoff")
+local console = require("cudev.cli.console")
+local failure = require("cudev.util.failure")
+local metrics = require("cudev.lease.metrics")
+local parser = require("cudev.cli.parser")
+local status = require("cudev.lease.status")
+local system = require("cudev.core").system
+
+local NEEDS = { utilization = true, temperature = true, power = true, processes = true, ecc_errors = true }
+
+---A reader sees the old file or the new one. The draft's name does not end in .prom, so no collector reads it.
+---@param path string
+---@param lines string[]
+local function replace(path, lines)
+  local draft = ("%s.%d.tmp"):format(path, system.pid())
+  local file, message = io.open(draft, "w")
+  if file then
+    local _, unwritten = file:write(table.concat(lines, "\n"), "\n")
+    local _, unclosed = file:close()
+    message = unwritten or unclosed or select(2, os.rename(draft, path))
+  end
+  if message then
+    os.remove(draft)
+    failure.raise("IO", "cannot write %s: %s", path, message:match("[^:]*$"):gsub("^ ", ""))
+  end
+end
+
+---@param driver cudev.Backoff
+---@param args table
+local function write_once(driver, args)
+  local now = driver:ask(status.take, NEEDS, args.timeout)
+  if args.output then
+    replace(args.output, metrics(now))
+  else
+    console.answer(metrics(now))
+  end
+end
+
+---@type cudev.Command
+return {
+  summary = "Print the GPUs' readings and each user's use, for Prometheus.",
+  examples = { "cudev metrics", "cudev metrics --every 15s --output /var/lib/prometheus/node-exporter/cudev.prom" },
+  define = function(command)
+    command
+      :option("--output", "Replace this file, in one step, for node_exporter's textfile collector.")
+      :argname("FILE")
+    parser.define_every(command, "Repeat this often.")
+  end,
+  run = function(args)
+    if args.output and args.output:find("^/dev/[^/]*$") then
+      failure.raise("USAGE", "--output replaces its file, and %s is a device", args.output)
+    end
+    local driver = Backoff.new()
+    write_once(driver, args)
+    while args.every do
+      if driver.problem then
+        console.warn(driver.problem.message)
+      end
+      system.sleep(args.every)
+      local ok, problem = pcall(write_once, driver, args)
+      if not ok and not (args.output and failure.is(problem, "IO")) then
+        error(problem, 0)
+      elseif not ok then
+        console.warn(tostring(problem)) -- the disk may have room again next time
+      end
+    end
+    if driver.problem then
+      error(driver.problem, 0)
+    end
+  end,
+}

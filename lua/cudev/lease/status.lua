@@ -1,0 +1,211 @@
+-- The status: a snapshot, with who holds what and who waits. `list`, `top` and `metrics` only present it.
+
+local Holdings = require("cudev.lease.holdings")
+local gpus = require("cudev.machine.gpus")
+local holders = require("cudev.lease.holders")
+local idle = require("cudev.machine.idle")
+local ledger = require("cudev.lease.ledger")
+local processes = require("cudev.util.processes")
+local records = require("cudev.lease.records")
+local replay = require("cudev.machine.replay")
+local system = require("cudev.core").system
+local tables = require("cudev.util.tables")
+local text = require("cudev.util.text")
+
+local status = {}
+
+---@class cudev.Status: cudev.Snapshot
+---@field leases cudev.Holder[] And reservations. The oldest is first, as of the next.
+---@field waiters cudev.Holder[]
+
+---@param list cudev.Record[] Is sorted.
+---@return cudev.Record[]
+local function oldest_first(list)
+  table.sort(list, function(a, b) return a.since < b.since end)
+  return list
+end
+
+---@generic T: { gpus: string[] }
+---@param leases T[]
+---@return table<string, T[]> by_uuid
+function status.by_gpu(leases)
+  local on_gpu = {}
+  for _, lease in ipairs(leases) do
+    for _, uuid in ipairs(lease.gpus) do
+      table.insert(tables.group(on_gpu, uuid), lease)
+    end
+  end
+  return on_gpu
+end
+
+---Where a process's ancestry cannot be told, it gets the benefit of the doubt.
+---@param lease cudev.Record
+---@param process cudev.Process
+---@return boolean
+local function may_cover(lease, process)
+  local pid = records.local_pid(lease)
+  if not process.user or (lease.pid and not pid) or (lease.command or ""):find("{docker-gpus}", 1, true) then
+    return true
+  end
+  -- A reservation has no first process, and a job's may have ended.
+  return process.user == system.user_name(lease.uid) and not (pid and processes.find(pid))
+end
+
+---@param process cudev.Process
+---@param leases cudev.Record[] Those on its GPU, oldest first.
+---@param holdings cudev.Holdings
+---@return cudev.Record[] candidates One, if it is sure which lease it runs under.
+local function leases_of(process, leases, holdings)
+  if #leases == 0 or process.type ~= "compute" or gpus.is_mps_server(process) then
+    return {}
+  end
+  local named = process.name and process.pid and processes.variable(process.pid, "CUDEV_LEASE")
+  local sure = tables.filter(leases, function(lease) return lease.id == named or holdings:owns(lease, process) end)
+  if sure[1] then
+    return { sure[#sure] } -- the innermost
+  elseif not idle.is_job(process) then
+    return {}
+  end
+  return tables.filter(leases, function(lease) return may_cover(lease, process) end)
+end
+
+---Gives each process its `lease`.
+---@param gpu cudev.Gpu
+---@param leases cudev.Record[]
+---@param holdings cudev.Holdings
+---@return table<string, integer|false> memory What each of those leases holds there; false where it cannot be told.
+local function attribute(gpu, leases, holdings)
+  local memory = {}
+  for _, lease in ipairs(leases) do
+    memory[lease.id] = gpu.processes ~= nil and not idle.hidden_job(gpu) and 0
+  end
+  for _, process in ipairs(gpu.processes or {}) do
+    local candidates = leases_of(process, leases, holdings)
+    if #candidates == 1 then
+      process.lease = text.printable(candidates[1].id)
+    end
+    for _, lease in ipairs(candidates) do
+      for _, id in ipairs(tables.joined(lease.within, { lease.id })) do
+        if memory[id] and #candidates == 1 and process.memory then
+          memory[id] = memory[id] + process.memory
+        elseif memory[id] then
+          memory[id] = false
+        end
+      end
+    end
+  end
+  return memory
+end
+
+---@param machine cudev.Snapshot
+---@param found cudev.Records
+---@param holdings cudev.Holdings
+---@return cudev.Holder[]
+local function leases_in(machine, found, holdings)
+  local held, memory, idle_since = oldest_first(tables.filter(found, records.holds)), {}, {}
+  local on_gpu = status.by_gpu(held)
+  for _, gpu in ipairs(gpus.with_slices(machine)) do
+    for id, bytes in pairs(attribute(gpu, on_gpu[gpu.uuid] or {}, holdings)) do
+      memory[id] = bytes and memory[id] ~= false and math.max(memory[id] or 0, bytes)
+    end
+  end
+  for _, note in ipairs(found) do
+    local lease = holdings.live[note.idle]
+    if lease and lease.uid == note.uid then
+      idle_since[lease.id] = note.since // 1000000
+    end
+  end
+  return tables.map(
+    held,
+    function(lease)
+      return tables.merge(holders.of(lease), { memory = memory[lease.id] or nil, idle_since = idle_since[lease.id] })
+    end
+  )
+end
+
+---@param waiter cudev.Record
+---@param holdings cudev.Holdings
+---@return string
+local function reason_of(waiter, holdings)
+  local count, free, users = waiter.count or 1, 0, {}
+  for _, uuid in ipairs(waiter.gpus) do
+    if not holdings.leases[uuid] then
+      free = free + 1
+    end
+    for _, lease in ipairs(holdings.leases[uuid] or {}) do
+      users[holders.of(lease).user] = true
+    end
+  end
+  local held_by = "held by " .. table.concat(tables.keys(users), ", ")
+  if holdings:count_held(waiter.uid) + count > (waiter.max_held or math.maxinteger) then
+    return ("at its max_held of %d"):format(waiter.max_held)
+  elseif #waiter.gpus < count then
+    return "the GPUs that fit are busy with no lease, or reserved for longer than it waits"
+  elseif free >= count then
+    return "others are ahead of it"
+  elseif free > 0 then
+    return ("%d free, and the rest %s"):format(free, held_by)
+  end
+  return "all that fit are " .. held_by
+end
+
+---@param found cudev.Records
+---@param holdings cudev.Holdings
+---@return cudev.Holder[]
+local function waiters_in(found, holdings)
+  local reasons = {} -- by line: only its first waiter is awake, and knows the present
+  return tables.map(oldest_first(ledger.waiters(found)), function(waiter)
+    local line = select(2, records.parse_name(waiter.file)) or waiter.id
+    local outer = holdings.live[waiter.within[#waiter.within]]
+    if outer then
+      reasons[line] = "it waits inside the lease " .. text.printable(outer.id)
+    end
+    reasons[line] = reasons[line] or reason_of(waiter, holdings)
+    return tables.merge(holders.of(waiter), { reason = reasons[line] })
+  end)
+end
+
+---@param machine cudev.Snapshot It becomes the status.
+---@return cudev.Status
+function status.of(machine)
+  local found, recorded = ledger.read_if_possible(), replay.recorded
+  local holdings = Holdings.new(found, nil, true)
+  if recorded.flaw then
+    ledger.warn(recorded.flaw .. "; its leases and waiters are not shown")
+  end
+  ---@cast machine cudev.Status
+  machine.leases = tables.joined(tables.deep_copy(recorded.leases or {}), leases_in(machine, found, holdings))
+  machine.waiters = tables.joined(tables.deep_copy(recorded.waiters or {}), waiters_in(found, holdings))
+  return machine
+end
+
+---@param needs table<string, true>? The readings that must be taken; nil is all.
+---@param timeout number?
+---@return cudev.Status
+function status.take(needs, timeout) return status.of((require("cudev.machine.snapshot").take(needs, timeout))) end
+
+---@param process cudev.Process
+---@param leases cudev.Holder[] Those on its GPU.
+---@return boolean is_unleased Whether it is a job that no lease could be for.
+function status.is_unleased(process, leases)
+  local function may_be_its(lease) return not process.user or (not lease.pid and lease.user == process.user) end
+  return idle.is_job(process) and not process.lease and not tables.find(leases, may_be_its)
+end
+
+---@param lease cudev.Holder
+---@param gpu cudev.Gpu One of its GPUs.
+---@return boolean
+function status.has_no_process(lease, gpu)
+  local function is_its(process) return process.lease == lease.id end
+  return lease.memory == 0 and gpu.processes ~= nil and not tables.find(gpu.processes, is_its)
+end
+
+---@param lease cudev.Holder
+---@return boolean
+function status.is_over_share(lease) return lease.share ~= nil and (lease.memory or 0) > 1.02 * lease.share end
+
+---@param lease cudev.Holder
+---@return boolean
+function status.is_overdue(lease) return lease.deadline ~= nil and system.wall_clock() > lease.deadline + 1 end
+
+return status

@@ -1,0 +1,106 @@
+local Desk = require("spec.support.desk")
+local helper = require("spec.support.helper")
+local tables = require("cudev.util.tables")
+
+local FROZEN = helper.read("spec/frozen/jobs-1.sql")
+
+local function make_store(d, script)
+  helper.run({ "mkdir", "-p", d.store })
+  local connection = assert(require("luasql.sqlite3").sqlite3():connect(d.store .. "/jobs.db"))
+  for statement in script:gsub("\n%-%-[^\n]*", ""):gmatch("(.-);\n") do
+    assert(connection:execute(statement))
+  end
+  connection:close()
+  return d.store .. "/jobs.db"
+end
+
+describe("the job store", function()
+  it("of version 1 opens whole, and its queued job runs", function()
+    local d <close> = Desk.new(1)
+    make_store(d, FROZEN:gsub("/the/ledger", d.env.CUDEV_LOCK_DIR):gsub("/the/desk", d.folder))
+    assert.same({
+      id = 1,
+      state = "failed",
+      command = { "python", "train.py", "--note", "it's" },
+      note = "a note",
+      cwd = "/",
+      gpus = { "GPU-0", "GPU-1" },
+      submitted = 1700000000,
+      started = 1700000060,
+      ended = 1700003660,
+      exit = 3,
+      tries = 1,
+      log = d.store .. "/logs/1.log",
+      peak_memory = 10 << 30,
+      mean_utilization = 80.5,
+      energy = 7.2e6,
+    }, d:job(1))
+    d:await(3, "done")
+    assert.same({ "failed ended done", "kept 0027\n" }, { d:states(), d:cudev({ "logs", 3 }).stdout })
+    assert.equal(4, d:submit({ "true" }))
+    local row = d:json({ "report", "--since", "forever", "--json" })[1]
+    assert.same({ "u1", 2, 1, 2.5 }, { row.user, row.jobs, row.failures, row.gpu_hours })
+  end)
+
+  it("that is made today has the frozen sample's tables, and no WAL", function()
+    local new <close> = Desk.new(1)
+    local old <close> = Desk.new(1)
+    new:await(new:submit({ "true" }), "done")
+    make_store(old, FROZEN)
+    local schemas = tables.map({ new, old }, function(d)
+      local store <close> = require("cudev.jobs.store").read_only(d.store)
+      local sql = "SELECT group_concat(sql) FROM (SELECT sql FROM sqlite_master ORDER BY name)"
+      return { store:value(sql):gsub("%s", ""), store:value("PRAGMA journal_mode") }
+    end)
+    assert.same({ schemas[2][1], "delete" }, schemas[1])
+  end)
+
+  it("that is damaged, foreign or from a later cudev gets a clear error, and is left untouched", function()
+    local function damaged(change)
+      return function(d)
+        local path = make_store(d, FROZEN)
+        return helper.write_to(path, change(helper.read(path)))
+      end
+    end
+    for _, case in ipairs({
+      { "is damaged", damaged(function(bytes) return bytes:sub(1, #bytes // 2) end) },
+      { "is damaged", damaged(function(bytes) return ("not a database"):rep(8) .. bytes end) },
+      { "is damaged", damaged(function(bytes) return bytes:sub(1, 4096) .. ("\255"):rep(#bytes - 4096) end) },
+      { "no job store of cudev's", function(d) return make_store(d, "CREATE TABLE jobs (id);\n") end },
+      {
+        "has version 2, which needs a newer cudev",
+        function(d) return make_store(d, FROZEN .. "PRAGMA user_version = 2;\n") end,
+      },
+    }) do
+      local d <close> = Desk.new(1)
+      local path = case[2](d)
+      local before = helper.read(path)
+      for _, args in ipairs({
+        { "jobs" },
+        { "submit", "true" },
+        { "cancel", "--all" },
+        { "retry", "1" },
+        { "logs", "1" },
+        { "report" },
+      }) do
+        local result = d:cudev(args)
+        assert.same({ 2, case[1] }, { result.status, result.stderr:match(case[1]) }, result.stderr)
+      end
+      assert.equal("ran\n", d:cudev({ "run", "echo", "ran" }).stdout)
+      d:await_quiet()
+      assert.is_true(before == helper.read(path))
+    end
+  end)
+
+  it("is under XDG_STATE_HOME or HOME, by the machine's name", function()
+    local d <close> = Desk.new(1, { CUDEV_STATE_DIR = false })
+    local host = require("cudev.core").system.host_name()
+    d:submit({ "true" }, { env = { XDG_STATE_HOME = d.folder .. "/state" } })
+    d:submit({ "true" }, { env = { HOME = d.folder } })
+    d:await_quiet()
+    assert.same(
+      { "", "" },
+      { d:read("state/cudev/" .. host .. "/logs/1.log"), d:read(".local/state/cudev/" .. host .. "/logs/1.log") }
+    )
+  end)
+end)
