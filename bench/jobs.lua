@@ -39,7 +39,7 @@ end
 ---@param submit string
 local function at_rest(submit)
   processes.run(submit .. "--file " .. processes.write("long", ("sleep 600\n"):rep(10000)))
-  system.sleep(3)
+  system.sleep(4)
   for _, row in ipairs(processes.costs_of_servers(SECONDS)) do
     measure.row(row[1], row[2], "under 30 and 1")
   end

@@ -170,6 +170,7 @@
 ---@field nested boolean? Whether it is made inside a lease.
 ---@field claim boolean? Whether a pick leaves a claim in the ledger.
 ---@field is_reservation boolean?
+---@field is_unattended boolean? Whether it is a submitted job's.
 ---@field rules_out (fun(gpu: cudev.Gpu): string?)? Why its caller may not have a GPU.
 ---@field command string? What the ledger shows in place of this process's command.
 ---@field on_wait (fun(decision: cudev.Decision, wanted: cudev.Gpu[]))? Is told the GPUs that it keeps from others.

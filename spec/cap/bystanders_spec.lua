@@ -48,10 +48,10 @@ describe("under a cap", function()
     assert_unchanged(script)
   end)
 
-  helper.needing("go", helper.has_program("go"))(
-    "Go works",
-    function() assert_unchanged("echo 'package main; func main() { println(1) }' | gofmt; GOTOOLCHAIN=local go version") end
-  )
+  helper.needing("go", helper.has_program("go"))("Go works", function()
+    local source = "package main; func main() { println(1) }"
+    assert_unchanged(("echo '%s' | gofmt; GOTOOLCHAIN=local go version"):format(source))
+  end)
 
   for need, library in pairs({ jemalloc = "libjemalloc.so.2", tcmalloc = "libtcmalloc_minimal.so.4" }) do
     local it = helper.needing(need, has_library(library) and helper.has_program("/usr/bin/python3"))

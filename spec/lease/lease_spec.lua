@@ -468,6 +468,7 @@ describe("leases", function()
         gpus = { machines.uuid(0), machines.uuid(1) },
         command = "python train.py",
         note = "this file must never change",
+        within = "00000000dead",
         share = 10 * GiB,
         count = 2,
         pid = 4242,

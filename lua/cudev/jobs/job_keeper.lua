@@ -41,6 +41,7 @@ local function request_of(job)
     require("cudev.machine.replay").use(dkjson.decode(job.machine))
   end
   local request = require("cudev.jobs.submit").request_for(job.options, job.command)
+  request.is_unattended = true
   if job.options.wait then
     request.wait = math.max(job.queued + request.wait - system.wall_clock(), 1e-3)
   else

@@ -21,6 +21,8 @@ local system = core.system
 ---Seconds between two looks at the records in its way; between two readings of the ledger when none of those goes;
 ---and between two signs of life. The first two are multiplied by its distance from its user's front.
 local POLL, RECHECK, HEARTBEAT = 0.015, 0.25, 1
+---A submitted job may wait for days, so after a second it looks as rarely as a waiter that is this far back.
+local UNATTENDED_DISTANCE = 6
 
 ---@class cudev.Waiter
 ---@field pending cudev.Pending
@@ -148,7 +150,8 @@ function Waiter:follow(ahead)
   for position, name in ipairs(ahead) do
     while Queue.find(name) do
       has_slept = true
-      if not self:sleep(math.min((#ahead - position + 1) * POLL, HEARTBEAT)) then
+      -- Each of those in between takes about two polls to start.
+      if not self:sleep(math.min((1 + 2 * (#ahead - position)) * POLL, HEARTBEAT)) then
         return true
       end
     end
@@ -181,8 +184,12 @@ function Waiter:pause(holdings, seconds)
   if holdings.queue then
     ahead, other_lines = holdings.queue:own_earlier(self.record and self.record.line)
   end
+  local distance = 1 + other_lines
+  if self.pending.request.is_unattended and records.now() - self.pending.place.since > 1e6 then
+    distance = math.max(distance, UNATTENDED_DISTANCE)
+  end
   if not self:follow(ahead) then
-    self:watch(holdings, 1 + other_lines, seconds)
+    self:watch(holdings, distance, seconds)
   end
 end
 
