@@ -469,6 +469,7 @@ describe("leases", function()
         command = "python train.py",
         note = "this file must never change",
         within = "00000000dead",
+        memory = 0,
         share = 10 * GiB,
         count = 2,
         pid = 4242,

@@ -86,6 +86,7 @@ CUDEV_CUSPARSE_NEWER_CALLS(SAME_CALL)
 #define nvmlMemory_v2_t own_nvmlMemory_v2_t
 #define nvmlUtilization_t own_nvmlUtilization_t
 #define nvmlProcessInfo_t own_nvmlProcessInfo_t
+#define nvmlProcessUtilizationSample_t own_nvmlProcessUtilizationSample_t
 #define nvmlTemperature_t own_nvmlTemperature_t
 #define nvmlDeviceAttributes_t own_nvmlDeviceAttributes_t
 #define nvmlFieldValue_t own_nvmlFieldValue_t
@@ -98,6 +99,7 @@ CUDEV_CUSPARSE_NEWER_CALLS(SAME_CALL)
 #undef nvmlMemory_v2_t
 #undef nvmlUtilization_t
 #undef nvmlProcessInfo_t
+#undef nvmlProcessUtilizationSample_t
 #undef nvmlTemperature_t
 #undef nvmlDeviceAttributes_t
 #undef nvmlFieldValue_t
@@ -134,6 +136,9 @@ SAME_FIELD(nvmlProcessInfo_t, pid);
 SAME_FIELD(nvmlProcessInfo_t, usedGpuMemory);
 SAME_FIELD(nvmlProcessInfo_t, gpuInstanceId);
 SAME_FIELD(nvmlProcessInfo_t, computeInstanceId);
+SAME_SIZE(nvmlProcessUtilizationSample_t);
+SAME_FIELD(nvmlProcessUtilizationSample_t, pid);
+SAME_FIELD(nvmlProcessUtilizationSample_t, smUtil);
 SAME_SIZE(nvmlTemperature_t);
 SAME_FIELD(nvmlTemperature_t, version);
 SAME_FIELD(nvmlTemperature_t, sensorType);
