@@ -132,10 +132,11 @@ describe("a cap on pools", function()
     function() check("retain 0, take plain 700, fill async 1 = 64, used = 1020") end
   )
 
-  it(
-    "undoes the upload of a graph whose allocations fit only one by one",
-    function() check("retain 0, take graph_of_two 1024 = 2, used = 256, take graph_of_two 768, used = 1024") end
-  )
+  it("refuses a graph whose allocations fit only one by one, also where that shows only at its upload", function()
+    local script = "retain 0, take graph_of_two 1024 = 2, used = 256, take graph_of_two 768, used = 1024"
+    check(script)
+    check(script, { env = { FAKE_ONE_ADDRESS = "1" } })
+  end)
 
   it("takes either kind of free for either kind of pointer, and an unknown pointer", function()
     check("retain 0, take async 512, give plain, sync, used = 256, take plain 512, give async, used = 256")

@@ -496,6 +496,11 @@ CUresult cuGraphMemAllocNodeGetParams(CUgraphNode node, CUDA_MEM_ALLOC_NODE_PARA
 {
     out->poolProps.location = (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, ((thing *)node)->device};
     out->bytesize = ((thing *)node)->size;
+    out->dptr = 0;
+    /* With FAKE_ONE_ADDRESS a graph takes more than its addresses show. */
+    for (thing *earlier = ((thing *)node)->next; earlier && !getenv("FAKE_ONE_ADDRESS");
+         earlier = earlier->next)
+        out->dptr += earlier->size;
     return CUDA_SUCCESS;
 }
 

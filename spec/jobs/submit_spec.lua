@@ -288,11 +288,12 @@ describe("cancel", function()
 
   it("never signals a process that merely has the id of a lease's", function()
     local d <close> = Desk.new(1)
-    local stranger <close> = helper.start({ "sleep", "600" })
+    local stranger <close> = helper.start({ "sh", "-c", 'exec sleep 600 7>"$0"/lease.0.1.00000000000a.log', d.folder })
     local folder, system = d.env.CUDEV_LOCK_DIR .. "/replay", require("cudev.core").system
     helper.run({ "mkdir", "-p", folder })
     local record = "cudev-ledger=1\nkind=lease\nid=00000000000a\ngpus=GPU-0\npid=%d\npid_namespace=%d\npid_start=1\n"
-    local path = helper.write_to(folder .. "/lease", record:format(stranger.pid, system.pid_namespace()))
+    local path =
+      helper.write_to(folder .. "/lease.0.1.00000000000a", record:format(stranger.pid, system.pid_namespace()))
     local holder <close> = helper.start({ "sh", "-c", 'exec 7>>"$0"; flock 7; echo up; exec sleep 600', path })
     helper.await(function() return holder:output() == "up\n" end)
     assert.equal(0, d:cudev({ "cancel", d.flags, "00000000000a" }).status)

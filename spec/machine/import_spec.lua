@@ -239,7 +239,7 @@ describe("cudev import", function()
     ["1025 GPUs"] = { "<nvidia_smi_log>" .. ("<gpu/>"):rep(1025) .. "</nvidia_smi_log>" },
     ["nested more than"] = { "<nvidia_smi_log>" .. ("<a>"):rep(9999) .. "</nvidia_smi_log>" },
     [":3: the matrix is ragged"] = { (MATRIX:gsub(" X \tSYS\t8", "8")) },
-    [":2: the matrix is ragged"] = { (MATRIX:gsub("SOC\tPIX\t0", "NV120")) },
+    [':2: the matrix is damaged: "NV120'] = { (MATRIX:gsub("SOC\tPIX\t0", "NV120")) },
     [":8: the matrix is damaged, or a second"] = { MATRIX .. MATRIX },
     [":7: the XML is damaged: it has a bare &"] = { (DUMP:gsub("&amp;", "&")) },
     [":7: the XML is damaged: it has a byte that is not UTF%-8"] = { (DUMP:gsub("Co 1", "Caf\233 1")) },

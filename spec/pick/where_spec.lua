@@ -16,6 +16,8 @@ describe("a where expression, in a host", function()
         end,
       })
     end
+    collectgarbage("incremental", 100, 1000) -- one cycle after another, however much earlier specs have left
+    finally(function() collectgarbage("incremental", 200, 100) end)
     collectgarbage()
     plant()
     for _ = 1, 1000 do

@@ -106,7 +106,7 @@ void cap_refresh_pools(void);
 /* A stream that is being captured allocates nothing: its graph will. */
 bool cap_allocates_now(CUstream stream);
 
-/* Uploads a graph, if its memory fits. `largest` has its largest allocation on each device. */
-CUresult cap_upload_graph(CUgraphExec graph, CUstream stream, const int64_t largest[CAP_MAX_GPUS]);
+/* Uploads a graph, if its memory fits. `needed` has its bytes on each device. */
+CUresult cap_upload_graph(CUgraphExec graph, CUstream stream, const int64_t needed[CAP_MAX_GPUS]);
 
 #endif

@@ -7,20 +7,39 @@
 typedef struct allocating_graph {
     struct allocating_graph *next;
     CUgraphExec handle;
-    int64_t largest[CAP_MAX_GPUS]; /* not the sum: a graph uses again what it has freed */
+    int64_t needed[CAP_MAX_GPUS];
 } allocating_graph;
 
 static allocating_graph *graphs;
 
-/* Returns whether the graph allocates on a GPU with a cap. */
-static bool find_allocations(CUgraph graph, int64_t *largest) /* NOLINT(misc-no-recursion): graphs nest */
+/* A graph's allocations have their addresses from the start, and share them where one can use another's
+ * memory. */
+typedef struct range {
+    struct range *next; /* by start */
+    int device;
+    uint64_t start, end;
+} range;
+
+static void add_range(range **link, const CUDA_MEM_ALLOC_NODE_PARAMS *node)
+{
+    while (*link && (*link)->start < node->dptr)
+        link = &(*link)->next;
+    range *added = malloc(sizeof *added);
+    if (added) {
+        uint64_t end = node->dptr + (uint64_t)cap_round_up(node->bytesize, 1);
+        *added = (range){*link, node->poolProps.location.id, node->dptr, end};
+        *link = added;
+    }
+}
+
+/* Those on GPUs with a cap. */
+static void find_allocations(CUgraph graph, range **ranges) /* NOLINT(misc-no-recursion): graphs nest */
 {
     size_t count = 0;
     real.cuGraphGetNodes(graph, NULL, &count);
     CUgraphNode *nodes = count > 0 ? calloc(count, sizeof(CUgraphNode)) : NULL;
     if (!nodes || real.cuGraphGetNodes(graph, nodes, &count) != CUDA_SUCCESS)
         count = 0;
-    bool found = false;
     for (size_t i = 0; i < count; i++) {
         unsigned type = 0;
         CUgraph child;
@@ -28,31 +47,44 @@ static bool find_allocations(CUgraph graph, int64_t *largest) /* NOLINT(misc-no-
         real.cuGraphNodeGetType(nodes[i], &type);
         if (type == CU_GRAPH_NODE_TYPE_GRAPH) {
             if (real.cuGraphChildGraphNodeGetGraph(nodes[i], &child) == CUDA_SUCCESS)
-                found |= find_allocations(child, largest);
+                find_allocations(child, ranges);
         } else if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC &&
                    real.cuGraphMemAllocNodeGetParams(nodes[i], &node) == CUDA_SUCCESS &&
                    cap_gpu_at(node.poolProps.location)) {
-            int64_t bytes = cap_round_up(node.bytesize, 1), *most = &largest[node.poolProps.location.id];
-            if (bytes > *most)
-                *most = bytes;
-            found = true;
+            add_range(ranges, &node);
         }
     }
     free(nodes);
-    return found;
+}
+
+/* Adds up the addresses that the ranges cover on each device, and frees them. */
+static void measure_ranges(range *ranges, int64_t *bytes)
+{
+    for (uint64_t covered = 0; ranges;) {
+        range *first = ranges;
+        if (first->start > covered)
+            covered = first->start;
+        if (first->end > covered) {
+            bytes[first->device] += (int64_t)(first->end - covered);
+            covered = first->end;
+        }
+        ranges = first->next;
+        free(first);
+    }
 }
 
 static CUresult record_graph(CUresult result, const CUgraphExec *handle, CUgraph graph)
 {
     if (result != CUDA_SUCCESS || !cap_lock())
         return result;
-    allocating_graph *added = calloc(1, sizeof *added);
-    if (added && find_allocations(graph, added->largest)) {
-        added->handle = *handle;
-        added->next = graphs;
+    range *ranges = NULL;
+    find_allocations(graph, &ranges);
+    allocating_graph found = {.next = graphs, .handle = *handle};
+    allocating_graph *added = ranges ? malloc(sizeof *added) : NULL;
+    measure_ranges(ranges, found.needed);
+    if (added) {
+        *added = found;
         graphs = added;
-    } else {
-        free(added);
     }
     cap_unlock();
     return result;
@@ -108,27 +140,27 @@ CUresult hook_cuGraphExecDestroy(CUgraphExec handle)
 }
 
 /* NULL for a graph that does not allocate. */
-static const int64_t *largest_of(CUgraphExec handle)
+static const int64_t *needs_of(CUgraphExec handle)
 {
     if (!cap_lock())
         return NULL;
     const allocating_graph *found = *find(handle);
     cap_unlock();
-    return found ? found->largest : NULL;
+    return found ? found->needed : NULL;
 }
 
 CUresult hook_cuGraphUpload(CUgraphExec handle, CUstream stream)
 {
-    const int64_t *largest = largest_of(handle);
-    return largest ? cap_upload_graph(handle, stream, largest) : real.cuGraphUpload(handle, stream);
+    const int64_t *needed = needs_of(handle);
+    return needed ? cap_upload_graph(handle, stream, needed) : real.cuGraphUpload(handle, stream);
 }
 
 /* Any other failure of the upload is for the launch to report, in its own words. */
 CUresult hook_cuGraphLaunch(CUgraphExec handle, CUstream stream)
 {
-    const int64_t *largest = largest_of(handle);
-    if (largest && cap_allocates_now(stream) &&
-        cap_upload_graph(handle, stream, largest) == CUDA_ERROR_OUT_OF_MEMORY)
+    const int64_t *needed = needs_of(handle);
+    if (needed && cap_allocates_now(stream) &&
+        cap_upload_graph(handle, stream, needed) == CUDA_ERROR_OUT_OF_MEMORY)
         return CUDA_ERROR_OUT_OF_MEMORY;
     return real.cuGraphLaunch(handle, stream);
 }

@@ -244,15 +244,15 @@ CUresult hook_cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *pointer, size_t bytes, C
     return hook_cuMemAllocFromPoolAsync(pointer, bytes, handle, cap_per_thread(stream));
 }
 
-CUresult cap_upload_graph(CUgraphExec graph, CUstream stream, const int64_t largest[CAP_MAX_GPUS])
+CUresult cap_upload_graph(CUgraphExec graph, CUstream stream, const int64_t needed[CAP_MAX_GPUS])
 {
     for (int i = 0; i < TRIES; i++) {
         request asked[CAP_MAX_GPUS] = {0};
         bool fits = true;
         for (int device = 0; device < CAP_MAX_GPUS && fits; device++) {
-            cap_gpu *gpu = largest[device] > 0 ? cap_gpu_of(device) : NULL;
+            cap_gpu *gpu = needed[device] > 0 ? cap_gpu_of(device) : NULL;
             if (gpu && cap_lock()) {
-                fits = begin(&asked[device], graph_pool_of(gpu), (size_t)largest[device]);
+                fits = begin(&asked[device], graph_pool_of(gpu), (size_t)needed[device]);
                 cap_unlock();
             }
         }

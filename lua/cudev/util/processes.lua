@@ -74,7 +74,8 @@ end
 function processes.has_open_for_writing(pid, name)
   local folder = ("/proc/%d/fd/"):format(pid)
   for _, descriptor in ipairs(system.list_folder(folder) or {}) do
-    if (system.read_link(folder .. descriptor) or ""):find("/" .. name, 1, true) then
+    local path = (system.read_link(folder .. descriptor) or ""):gsub(" %(deleted%)$", "")
+    if path:match("/([^/]*)$") == name then
       local flags = (processes.read(pid, "fdinfo/" .. descriptor) or ""):match("flags:%s*(%d+)")
       if flags and tonumber(flags, 8) & 3 ~= 0 then
         return true
