@@ -1,73 +1,75 @@
--- Runs the examples of the manual: Lua on a replayed machine, shell recipes against a fake driver with eight GPUs,
--- and console transcripts, whose output must be as printed.
-
+local examples = require("spec.release.examples")
 local fake = require("spec.support.fake")
 local helper = require("spec.support.helper")
 
-local function workplace()
-  local folder = helper.folder()
-  helper.run({ "ln", "-s", helper.root .. "/scripts", folder })
-  for _, program in ipairs({ "python", "torchrun", "docker", "jupyter" }) do
-    helper.write_to(folder .. "/" .. program, '#!/bin/sh\necho "${CUDA_VISIBLE_DEVICES:?}" >>jobs\n')
-    helper.run({ "chmod", "+x", folder .. "/" .. program })
+local TUTORIAL = "docs/tutorial.md"
+
+local function anchors_of(text)
+  local anchors = { [""] = true }
+  for title in ("\n" .. text):gmatch("\n#+ ([^\n]*)") do
+    anchors[title:lower():gsub("[^%w -]", ""):gsub(" ", "-")] = true
   end
-  return folder
+  return anchors
 end
-
-local function shell(script)
-  local folder = workplace()
-  local options = fake.driver(8):options({ PATH = ("%s:%s/scripts:%s"):format(folder, helper.root, os.getenv("PATH")) })
-  options.env.LD_LIBRARY_PATH = options.env.LD_LIBRARY_PATH:gsub("/sanitized", "")
-  options.env.LUA_CPATH_5_4 = os.getenv("LUA_CPATH_5_4"):gsub("/sanitized", "")
-  local result = helper.run({ "env", "-C", folder, "sh", "-ec", script }, options)
-  assert(result.status == 0, result.stderr)
-  return result, helper.read(folder .. "/jobs") or ""
-end
-
-local CHECKS = {}
-
-function CHECKS.lua(code)
-  local path, env = helper.write(code, "example.lua"), { CUDEV_MACHINE = "dgx-a100" }
-  local as_site = code:find("^%-%- /etc/cudev") and { CUDEV_SITE_CONFIG = path, CUDEV_MACHINE = "dgx-a100" }
-  local result = code:find("^%-%- A policy") and helper.cudev({ "pick", "--policy", path }, { env = env })
-    or as_site and helper.cudev({ "pick" }, { env = as_site })
-    or helper.lua(code, { env = env })
-  assert.equal(0, result.status, result.stderr)
-end
-
-function CHECKS.sh(script)
-  local result, jobs = shell(script)
-  local expected = tonumber(script:match("seq (%d+)")) or script:find("for suite") and 3
-  assert.is_true(not expected or expected == select(2, jobs:gsub("\n", "")), result.stderr)
-  assert.is_true(jobs ~= "" or result.stdout ~= "")
-end
-
-function CHECKS.console(transcript)
-  local command, output = transcript:match("^%$ ([^\n]*)\n(.*)$")
-  assert.equal(output, shell(command).stdout)
-end
-
--- The shell lines of these two pages install and compile; the package and embedding tests do that.
-local LUA_ONLY = { ["docs/install.md"] = true, ["docs/embedding.md"] = true }
 
 describe("the manual", function()
   for page in helper.run({ "sh", "-c", "ls README.md docs/*.md" }).stdout:gmatch("%S+") do
     local text = helper.read(page)
-    for at, kind, body in text:gmatch("\n()```(%a+)\n(.-\n)```") do
-      if CHECKS[kind] and (kind == "lua" or not LUA_ONLY[page]) then
-        local line = select(2, text:sub(1, at):gsub("\n", "")) + 1
-        it(("has a working example at %s:%d"):format(page, line), function() CHECKS[kind](body) end)
+    for _, example in ipairs(page ~= TUTORIAL and examples.of(page, text) or {}) do
+      it("has a working example at " .. example.place, function() examples.check(example) end)
+
+      if example.kind == "sh" and example.body:find("python") or example.body:find("jupyter") then
+        it("starts no job if cudev fails at " .. example.place, function()
+          local d <close> = examples.workplace(fake.no_driver())
+          examples.shell(d, "-c", example.body)
+          assert.is_nil(d:read("jobs"))
+        end)
       end
     end
 
     it("has no broken link in " .. page, function()
       local broken = {}
-      for target in text:gmatch("%]%(([^)#]+)") do
-        broken[#broken + 1] = not helper.read((page:match("^.*/") or "") .. target) and target or nil
+      for target, anchor in text:gmatch("%]%(([^)#:]*)#?([^):]*)%)") do
+        local linked = target == "" and text or helper.read((page:match("^.*/") or "") .. target)
+        broken[#broken + 1] = not (linked and anchors_of(linked)[anchor]) and target .. "#" .. anchor or nil
       end
       assert.same({}, broken)
     end)
   end
+
+  it("has a notebook recipe that leaves your other reservation alone when nothing is free", function()
+    local d <close> = examples.workplace(fake.driver(1))
+    d:cudev({ "reserve", "--for", "1h" })
+    assert.equal(1, examples.shell(d, "-c", helper.read("docs/sharing.md"):match("```sh\n(%(.-)```")).status)
+    assert.same({ 1 }, { #d:json({ "list", "--json" }).leases, d:read("jobs") })
+  end)
+
+  it("has a tutorial that goes as printed, from start to end, with no GPU", function()
+    local d <close> = examples.workplace(fake.no_driver())
+    local exports, commands = "", 0
+    local function timeless(output) return (output:gsub(" +[%d.]+s ", " TIME ")) end
+    for _, example in ipairs(examples.of(TUTORIAL, helper.read(TUTORIAL))) do
+      if example.kind == "lua" then
+        d:write(example.body:match("^%-%- (%S+)"), example.body)
+      else
+        for command, output in (example.body:gsub("\n%$ ", "\n\0$ ")):gmatch("%$ ([^\n]*)\n(%Z*)") do
+          local result = examples.shell(d, "-c", exports .. command)
+          assert.equal(timeless(output), timeless(result.stdout), command .. "\n" .. result.stderr)
+          exports, commands = exports .. (command:match("^export .*") or "") .. "\n", commands + 1
+          d:await_quiet() -- as long as a reader takes
+        end
+      end
+    end
+    assert.is_true(commands > 8)
+  end)
+
+  it("gives cures for messages that cudev has", function()
+    local source = helper.run({ "sh", "-c", "find lua/cudev src -type f | xargs cat" }).stdout
+    local composed = { ["outside CUDA_VISIBLE_DEVICES"] = true, ["disk is full"] = true }
+    for message in helper.read("docs/messages.md"):gmatch("\n| `([^`]*)`") do
+      assert.is_true(composed[message] or source:find(message, 1, true) ~= nil, message)
+    end
+  end)
 
   it(
     "has the API page that `make docs` writes",

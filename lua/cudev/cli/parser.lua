@@ -41,9 +41,10 @@ local NAMES = {
 }
 
 local EXIT_CODES = [[
-Exit codes: 0 done; 1 nothing fits, the wait ran out, or a check failed;
-2 bad usage or input; 3 no driver, no GPU, or the driver does not answer.
-run and bind give the command's own status, or 125, 126 or 127 as env does.]]
+Exit codes: 0 done; 1 nothing fits, the wait ran out, or a check or an awaited
+job failed; 2 bad usage or input; 3 no driver, no GPU, or the driver does not
+answer. run and bind give the command's own status, or 125, 126 or 127 as
+env does.]]
 
 ---@param name string?
 ---@return cudev.Command?
@@ -86,7 +87,10 @@ end
 ---@param only string? Leaves the other commands out, since defining them all would slow every start.
 ---@return table argparse_parser
 function parser.build(only)
-  local top = argparse("cudev", "Chooses, leases, shows and checks NVIDIA GPUs.", EXIT_CODES):command_target("command")
+  local top =
+    argparse("cudev", "Shares NVIDIA GPUs: leases, caps, a queue, and who uses what.", EXIT_CODES):command_target(
+      "command"
+    )
   top:help_max_width(79):usage_max_width(79)
   top:flag("--version", "Show the version and exit."):action(function()
     require("cudev.cli.console").answer("cudev " .. core.version)

@@ -5,8 +5,8 @@ local console = require("cudev.cli.console")
 return {
   summary = "Print the value of CUDA_VISIBLE_DEVICES for the best GPUs.",
   examples = {
-    "CUDA_VISIBLE_DEVICES=$(cudev pick --min-free 20G) python train.py",
-    'eval "$(cudev pick -n 2 --policy topology --format env)"',
+    "gpus=$(cudev pick --min-free 20G) && CUDA_VISIBLE_DEVICES=$gpus python x.py",
+    'gpus=$(cudev pick -n 2 --policy topology --format env) && eval "$gpus"',
     "cudev pick --where 'temperature < 80' --explain --machine dgx-a100",
   },
   define = function(command)

@@ -1,4 +1,4 @@
--- A ledger record, and the name of its file. docs/ledger.md describes both.
+-- A ledger record, and the name of its file. docs/formats.md describes both.
 
 local core = require("cudev.core")
 local tables = require("cudev.util.tables")

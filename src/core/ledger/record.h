@@ -1,4 +1,4 @@
-/* One record of the ledger, as text. docs/ledger.md describes the format. */
+/* One record of the ledger, as text. docs/formats.md describes the format. */
 #ifndef CUDEV_CORE_LEDGER_RECORD_H
 #define CUDEV_CORE_LEDGER_RECORD_H
 

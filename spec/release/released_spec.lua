@@ -1,0 +1,62 @@
+-- What was written for cudev 0.1, and by it, against this cudev.
+
+local Desk = require("spec.support.desk")
+local examples = require("spec.release.examples")
+local helper = require("spec.support.helper")
+local json = require("dkjson")
+local released = require("spec.support.released")
+local tables = require("cudev.util.tables")
+
+describe("of the released cudev", function()
+  local it = helper.needing("git-history", released.is_available, helper.needing("plain-build", not helper.sanitized))
+
+  local function old(d, args)
+    local env = tables.merge(d.env, { CUDEV_BUILD = false })
+    local result = helper.run({ "lua5.4", released.build() .. "/scripts/cudev", args }, { env = env })
+    assert(result.status == 0, result.stderr)
+    return result.stdout
+  end
+
+  it("every example of the manual runs unchanged", function()
+    local pages = helper.run({ "env", "-C", released.build(), "sh", "-c", "ls README.md docs/*.md" }).stdout
+    local count = 0
+    for page in pages:gmatch("%S+") do
+      for _, example in ipairs(examples.of(page, helper.read(released.build() .. "/" .. page))) do
+        -- The one answer that was wrong: Slurm dropped such GPUs under AutoDetect.
+        example.body = example.body:gsub("\nNodeName=ws1 ", "%0AutoDetect=off%0", 1)
+        local ok, problem = pcall(examples.check, example)
+        assert(ok, example.place .. ": " .. json.encode(problem))
+        count = count + 1
+      end
+    end
+    assert.is_true(count > 15)
+  end)
+
+  it("the scripts run unchanged", function()
+    local env = { CUDEV_MACHINE = "dgx-a100", NEAR = "0000:07:00.0" }
+    for _, name in ipairs({ "coolest", "nearest", "off_display", "quickest_reply" }) do
+      local result = helper.cudev(
+        { "pick", "--policy", ("%s/scripts/%s.lua"):format(released.build(), name) },
+        { env = env }
+      )
+      assert.matches("^GPU%-", result.stdout, result.stderr)
+    end
+    local picker = helper.folder() .. "/scripts"
+    helper.run({ "mkdir", picker })
+    helper.run({ "cp", released.build() .. "/scripts/pick_gpu.lua", picker })
+    helper.run({ "ln", "-s", helper.root .. "/scripts/cudev", picker })
+    assert.matches("^GPU%-", helper.run({ "lua5.4", picker .. "/pick_gpu.lua" }, { env = env }).stdout)
+  end)
+
+  it("machine files and ledger records open whole", function()
+    local d <close> = Desk.new(2)
+    for _, name in ipairs({ "dgx-a100", "dgx1-v100", "mig-a100", "pcie-8", "workstation" }) do
+      local file = old(d, { "snapshot", "--machine", name })
+      assert.same(json.decode(file), d:json({ "snapshot", "--machine", d:write("old.json", file) }))
+    end
+    old(d, { "reserve", d.flags, "--for", "1h", "--share", "3G", "--note", "kept" })
+    local before = json.decode(old(d, { "list", "--json", d.flags })).leases[1]
+    assert.same(tables.merge(before, { memory = 0 }), d:json({ "list", "--json" }).leases[1])
+    assert.equal(0, d:cudev({ "release", d.flags, before.id }).status)
+  end)
+end)
