@@ -110,6 +110,12 @@ local CASES = {
   { "MIG slices, in `cudev.replay`", 700, with_slices },
   { "cached blocks, none of which fits", 2000, with_cached_blocks },
   { "processes, in `list`", 1000, function(n) return "cudev list --machine " .. machine_file(8, n // 8) end },
+  {
+    "GPUs with 10 processes each, in `top`",
+    100,
+    function(n) return "cudev top --machine " .. machine_file(n, 10) end,
+  },
+  { "the same, in `metrics`", 100, function(n) return "cudev metrics --machine " .. machine_file(n, 10) end },
   { "ledger records, in `pick`", 1000, with_records },
   { "GPUs of a dump, in `import`", 8, with_dump, { 0.1 } },
   { "shard files, in `stats --merge`", 1000, with_shards, { nil, 1 } },

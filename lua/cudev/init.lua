@@ -63,7 +63,8 @@ end)
 ---@type fun(options: { timeout: number|string? }?): cudev.Status?, string?, string?
 cudev.status = public(function(options)
   local timeout = require("cudev.util.options").read(options, { timeout = units.duration }).timeout
-  return require("cudev.lease.status").take(nil, timeout)
+  local machine = require("cudev.machine.snapshot").take(nil, timeout)
+  return require("cudev.lease.status").of(machine, require("cudev.lease.ledger").read()) -- no warning could be given
 end)
 
 ---@type fun(options: cudev.Options?): cudev.Choice?, string?, string?

@@ -17,6 +17,7 @@ local OPENING = "start can_run open enter alloc copy sync reduce answer "
 local REPORTED = {
   pick = { backend = OPENING .. "identify", host = "malloc calloc mmap tsearch opendir" },
   lease = { backend = OPENING .. "identify", host = "malloc calloc mmap tsearch opendir" },
+  watch = { backend = "start can_run open identify", host = "malloc calloc opendir" },
   reduce = { backend = OPENING .. "fill random check_pointer follow", host = "malloc calloc mmap tsearch" },
   files = { backend = OPENING, host = "malloc calloc realloc mmap tsearch fopen newlocale" },
   express = {
@@ -62,7 +63,7 @@ local function assert_reported(calls, outcomes)
   end
 end
 
-for _, workload in ipairs({ "pick", "lease", "reduce", "files", "express", "solve" }) do
+for _, workload in ipairs({ "pick", "lease", "watch", "reduce", "files", "express", "solve" }) do
   describe("a whole " .. workload .. " says why, leaks nothing and can be done again", function()
     it("when a backend call fails", function()
       local outcomes = sweep(workload, "backend")

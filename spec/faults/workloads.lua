@@ -42,6 +42,16 @@ workloads.lease = {
   end,
 }
 
+workloads.watch = {
+  keeps_manager = true,
+  answer = "true GPU-a 1048576",
+  run = function()
+    local lease <close> = must(cudev.acquire({ cap = "1MiB" }))
+    local limit, held = must(cudev.manager(0)):usage().limit, must(cudev.status()).leases[1]
+    return ("%s %s %d"):format(held.cap, lease.visible_devices, limit)
+  end,
+}
+
 local saved = write("saved.npy", "")
 local header = "{'descr': '<i4', 'fortran_order': True, 'shape': (2, 2), }\n"
 local fortran = write("fortran.npy", "\x93NUMPY\1\0" .. string.pack("<s2i4i4i4i4", header, 1, 2, 3, 4))

@@ -6,6 +6,7 @@ local files = require("cudev.util.files")
 local machine = require("cudev.machine")
 local ranges = require("cudev.util.ranges")
 local schema = require("cudev.machine.schema")
+local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
 local units = require("cudev.util.units")
 
@@ -74,6 +75,51 @@ end
 local dump, matrix = seed("xml_import/two-gpus.xml"), seed("link_import/two-gpus.txt")
 targets.xml_import = importer({ dump, seed("xml_import/old.xml") }, matrix)
 targets.link_import = importer({ matrix, seed("link_import/terminal.txt") }, dump)
+
+local LIST = [[
+GPU 0: NVIDIA A100-SXM4-40GB (UUID: GPU-00000001-0000-4000-8000-000000000000)
+  MIG 3g.20gb     Device  0: (UUID: MIG-00000003-0000-4000-8000-000000000000)
+GPU 1: NVIDIA A100-SXM4-40GB (UUID: GPU-00000002-0000-4000-8000-000000000000)
+]]
+targets.list_import = importer({ LIST, LIST .. matrix }, dump)
+
+---What was accepted can be shown by list, top and metrics, within their lines and with no control character.
+targets.status = {
+  seeds = { seed("status/busy.json") },
+  feed = function(_, path)
+    if not parse(require("cudev.machine.replay").use, path) then
+      return false
+    end
+    local scene = require("cudev.cli.top.watcher").new(1, 1):look(0)
+    local shown = { require("cudev.cli.top.view")(scene, 80, 24), require("cudev.cli.listing").gpus(scene.status) }
+    assert(#shown[1] <= 24, "top is too high")
+    for _, line in ipairs(tables.joined(shown[1], shown[2])) do
+      line = line:gsub("\27%[%d+m", "")
+      assert(line == text.printable(line) and text.width(line) <= 80, line)
+    end
+    for _, line in ipairs(require("cudev.lease.metrics")(scene.status)) do
+      local bare = line:gsub("\\.", ""):gsub('%a+="[^"%c]*",?', "")
+      assert(line:find("^# ") or tonumber(bare:match("^cudev_[%l_]+{?}? (%S+)$")), line)
+    end
+    return true
+  end,
+}
+
+---A file of commands gives whole lines of itself, which come back from the store's JSON as they went in.
+targets.commands = {
+  seeds = { "python train.py --lr 0.1\r\n\r\n# a remark\n  echo 'a  b' \\\\ \n", "3-9,12" },
+  feed = function(input, path)
+    local dkjson, ids = require("dkjson"), require("cudev.jobs.history").parse_ids(input)
+    assert(not ids or #ids <= ranges.MOST, "too many numbers")
+    local commands = parse(require("cudev.jobs.command_file"), path)
+    for _, command in ipairs(commands or {}) do
+      local line = command[3]
+      assert(input:find(line, 1, true) and not line:find("^[%s#]") and not line:find("[\r\n]"), line)
+      assert(dkjson.decode(dkjson.encode(command))[3] == line, "a byte was lost")
+    end
+    return commands ~= nil
+  end,
+}
 
 ---The input is a header, before as many bytes of data as the seeds describe. What is accepted can be loaded.
 targets.safetensors = {

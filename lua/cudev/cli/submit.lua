@@ -1,45 +1,8 @@
 local choosing = require("cudev.cli.choosing")
 local console = require("cudev.cli.console")
 local failure = require("cudev.util.failure")
-local files = require("cudev.util.files")
 local parser = require("cudev.cli.parser")
 local submit = require("cudev.jobs.submit")
-
-local MOST_LINES = 100000
-
----@param line string Trimmed.
----@return string? flaw
-local function flaw_of(line)
-  if line:find("\r") then
-    return "has a carriage return in it; save the file with LF or CRLF line ends"
-  elseif #line:reverse():match("^\\*") % 2 == 1 then
-    return "ends with a backslash, but each line is a job of its own; join the lines"
-  elseif #line > submit.LONGEST_WORD then
-    return "is longer than 128 KiB, which is the limit"
-  end
-end
-
----@param path string
----@return string[][] commands
-local function read_commands(path)
-  local commands, number = {}, 0
-  for whole in files.read(path):gmatch("[^\n]*") do
-    local line = (whole:match("%S.*") or ""):match("^.*%S") or ""
-    number = number + 1
-    local is_command = line ~= "" and (not line:find("^#") or line:find("\r"))
-    if is_command and flaw_of(line) then
-      failure.raise("BAD_INPUT", "%s: line %d %s", files.name(path), number, flaw_of(line))
-    elseif is_command and #commands == MOST_LINES then
-      failure.raise("BAD_INPUT", "%s: it has more than %d commands, which is the limit", files.name(path), MOST_LINES)
-    elseif is_command then
-      table.insert(commands, { "/bin/sh", "-c", line })
-    end
-  end
-  if #commands == 0 then
-    failure.raise("BAD_INPUT", "%s: it has no command", files.name(path))
-  end
-  return commands
-end
 
 ---@type cudev.Command
 return {
@@ -72,7 +35,7 @@ return {
     end
     local commands, given, after = { args.job }, choosing.options(args), {}
     if args.file then
-      commands = read_commands(args.file)
+      commands = require("cudev.jobs.command_file")(args.file)
     end
     for _, ids in ipairs(args.after) do
       table.move(ids, 1, #ids, #after + 1, after)

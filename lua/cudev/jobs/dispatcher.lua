@@ -22,7 +22,7 @@ local RETRY, SLOW_RETRY = 2, 30
 ---@param id integer
 local function start_keeper(store, id)
   local sql = "SELECT environment FROM submissions WHERE id = (SELECT submission FROM jobs WHERE id = ?)"
-  local variables = require("dkjson").decode(store:value(sql, id))
+  local variables = store:decode(store:value(sql, id))
   variables.CUDEV_JOB = tostring(id)
   interpreter.start_daemon(
     interpreter.program("cudev-keeper", variables, "cudev.jobs.job_keeper", store.folder, id),

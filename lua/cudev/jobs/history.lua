@@ -1,6 +1,5 @@
 -- The jobs of a store as their owner is shown them.
 
-local dkjson = require("dkjson")
 local failure = require("cudev.util.failure")
 local queue = require("cudev.jobs.queue")
 local ranges = require("cudev.util.ranges")
@@ -121,7 +120,7 @@ local function to_tenths(value) return value and math.floor(value * 10 + 0.5) / 
 function history.complete(store, rows)
   local reason_of = reasons(store)
   for _, row in ipairs(rows) do
-    row.command, row.gpus = dkjson.decode(row.command), row.gpus and tables.split(row.gpus --[[@as string]])
+    row.command, row.gpus = store:decode(row.command), row.gpus and tables.split(row.gpus --[[@as string]])
     row.mean_utilization, row.energy = to_tenths(row.mean_utilization), to_tenths(row.energy)
     if row.has_log == 1 then
       row.log = store:log_of(row.id)

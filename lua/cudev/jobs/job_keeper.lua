@@ -5,7 +5,6 @@
 local Keeper = require("cudev.jobs.keeper")
 local Store = require("cudev.jobs.store")
 local dispatch = require("cudev.jobs.dispatch")
-local dkjson = require("dkjson")
 local environment = require("cudev.util.environment")
 local failure = require("cudev.util.failure")
 local launch = require("cudev.jobs.launch")
@@ -25,8 +24,8 @@ local function read_job(store, id)
   local sql = [[SELECT command, cwd, queued, tries, options, environment, umask, machine
     FROM jobs JOIN submissions ON submissions.id = submission WHERE jobs.id = ?]]
   local job = store:run(sql, id)[1]
-  for _, column in ipairs({ "command", "options", "environment" }) do
-    job[column] = dkjson.decode(job[column])
+  for _, column in ipairs({ "command", "options", "environment", "machine" }) do
+    job[column] = job[column] and store:decode(job[column])
   end
   return job
 end
@@ -38,7 +37,7 @@ local function request_of(job)
   if not is_there then
     failure.raise("BAD_INPUT", "its folder cannot be entered: %s", message)
   elseif job.machine then
-    require("cudev.machine.replay").use(dkjson.decode(job.machine))
+    require("cudev.machine.replay").use(job.machine)
   end
   local request = require("cudev.jobs.submit").request_for(job.options, job.command)
   request.is_unattended = true

@@ -93,6 +93,8 @@ function Store:run(sql, ...)
     return literal(values[position])
   end)))
   if cursor and not tonumber(cursor) then
+    -- After Ctrl-C, an open cursor would keep the store from closing.
+    local _ <close> = setmetatable({}, { __close = function() cursor:close() end })
     repeat
       local row
       row, message = cursor:fetch({}, "a")
@@ -109,6 +111,16 @@ end
 ---@param ... any
 ---@return any value Of its first row's only column.
 function Store:value(sql, ...) return (select(2, next(self:run(sql, ...)[1] or {}))) end
+
+---@param column string? One that holds JSON.
+---@return any
+function Store:decode(column)
+  local value = require("dkjson").decode(column or "")
+  if value == nil then
+    self:fail("malformed JSON")
+  end
+  return value
+end
 
 ---@return integer id Of the row that was added last.
 function Store:last_id() return self:value("SELECT last_insert_rowid()") end

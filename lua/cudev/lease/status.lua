@@ -166,9 +166,11 @@ local function waiters_in(found, holdings)
 end
 
 ---@param machine cudev.Snapshot It becomes the status.
+---@param found cudev.Records?
 ---@return cudev.Status
-function status.of(machine)
-  local found, recorded = ledger.read_if_possible(), replay.recorded
+function status.of(machine, found)
+  found = found or ledger.read_if_possible()
+  local recorded = replay.recorded
   local holdings = Holdings.new(found, nil, true)
   if recorded.flaw then
     ledger.warn(recorded.flaw .. "; its leases and waiters are not shown")

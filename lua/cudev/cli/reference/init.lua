@@ -42,7 +42,8 @@ return {
     },
     {
       "cudev.status{ timeout = 10 }",
-      "The snapshot with `leases` and `waiters`, as `cudev list --json` prints it. It fails as `cudev.snapshot` does.",
+      "The snapshot with `leases` and `waiters`, as `cudev list --json` prints it. It fails as `cudev.snapshot` does, \z
+        or with `IO` if the ledger cannot be read.",
     },
     {
       "cudev.pick(options)",

@@ -39,17 +39,16 @@ local function part_of(heading, items, line_of)
   return { count = #items, draw = draw }
 end
 
+---@param value any
+---@param width integer
+---@return string
+local function right(value, width) return ("%" .. width .. "s"):format(text.clip(value, width)) end
+
 ---@param format string
 ---@param value number?
 ---@param width integer
 ---@return string
-local function figure(format, value, width)
-  local spelt = "-"
-  if value then
-    spelt = text.clip(format:format(value), width)
-  end
-  return ("%" .. width .. "s"):format(spelt)
-end
+local function figure(format, value, width) return right(value and format:format(value) or "-", width) end
 
 ---@param words string
 ---@param mark string?
@@ -165,7 +164,7 @@ local function add_uses(gpu, leases, uses, minor)
   end
 end
 
-local USE_ROW, USE_WIDTH = "%s%s %7s %9s %4s  %s %s", 59
+local USE_ROW, USE_WIDTH = "%s%s %7s%10s %4s  %s %s", 59
 
 ---@param use cudev.Use
 ---@param width integer
@@ -185,7 +184,7 @@ local function use_line(use, width)
   local user, pid = process.user or (lease or {}).user or "-", process.pid or (lease or {}).pid or "-"
   local load, words =
     figure("%.0f%%", process.utilization, 4), marked(use.words, use.mark, math.max(width - USE_WIDTH, 2))
-  return USE_ROW:format(label, cell(user, 8), pid, memory, load, cell(terms, 21), words)
+  return USE_ROW:format(label, cell(user, 8), right(pid, 7), right(memory, 10), load, cell(terms, 21), words)
 end
 
 ---@param scene cudev.Scene
@@ -206,7 +205,7 @@ end
 local function queue_part(scene, width)
   local waiters, reason_width = scene.status.waiters, 34 + math.max(width - 80, 0) // 2
   local function row(user, wants, waited, reason, words)
-    local start = ("%s %s %4s  %s "):format(cell(user, 8), cell(wants, 13), waited, cell(reason, reason_width))
+    local start = ("%s %s%s  %s "):format(cell(user, 8), cell(wants, 13), right(waited, 5), cell(reason, reason_width))
     return start .. text.clip(words, math.max(width - reason_width - 30, 2))
   end
   local function line_of(waiter)

@@ -1,9 +1,9 @@
 rockspec_format = "3.0"
 package = "cudev"
-version = "0.1.0-1"
+version = "0.2.0-1"
 
 -- `make rock` packs this tarball beside the rockspec. `luarocks make` builds the checkout and does not read it.
-source = { url = "cudev-0.1.0.tar.gz" }
+source = { url = "cudev-0.2.0.tar.gz" }
 
 description = {
   summary = "List, choose and lease NVIDIA GPUs, and hold memory and compute on them",
