@@ -1,4 +1,5 @@
 # `make bench`: cudev and its peers in one run. PARTS="commands host" runs only those.
+# CCCL names a folder with another version of cub/, cuda/ and thrust/ than the toolkit's.
 
 .PHONY: bench
 bench:
@@ -8,5 +9,5 @@ bench:
 
 $(BUILD)/bench/peers.so: bench/peers.cu $(BUILD)/config.mk
 	@mkdir -p $(@D) && echo 'NVCC $@'
-	@$(TOOLKIT_NVCC) -std=c++17 -O3 $(GENCODE) $(if $(WERROR),-Werror all-warnings) $(LUA_CFLAGS) -shared -Xcompiler -fPIC $< \
-	    -lcublas -lcusparse -Xlinker -rpath,$(TOOLKIT_LIBDIR) -o $@
+	@$(TOOLKIT_NVCC) -std=c++17 -O3 $(GENCODE) $(if $(WERROR),-Werror all-warnings) $(LUA_CFLAGS) $(CCCL:%=-I%) \
+	    -shared -Xcompiler -fPIC $< -lcublas -lcusparse -Xlinker -rpath,$(TOOLKIT_LIBDIR) -o $@

@@ -3,8 +3,8 @@
 local measure = require("bench.measure")
 local peers = require("peers")
 local processes = require("bench.processes")
+local sizes = require("bench.sizes")
 
-local POWERS = { 10, 12, 14, 16, 17, 18, 19, 20, 22, 24, 26, 28, 30 }
 local IN_FLIGHT = 64
 
 ---@alias bench.Deal fun(n: integer): cudev.Array
@@ -12,13 +12,13 @@ local IN_FLIGHT = 64
 ---@param deal bench.Deal
 ---@return table<integer, number> seconds cudev's, by power.
 local function against_cub(deal)
-  local seconds, titles, our_cells, their_cells, ratios = {}, {}, {}, {}, {}
-  for i, power in ipairs(POWERS) do
+  local seconds, our_cells, their_cells, ratios = {}, {}, {}, {}
+  for i, power in ipairs(sizes.POWERS) do
     local n = 1 << power
     local x, y = deal(n), deal(n)
     local _, expected = peers.squared_distance(x:pointer(), y:pointer(), n)
     assert(math.abs(((x - y) ^ 2):sum() - expected) <= 1e-3 * expected, "cudev and CUB disagree")
-    local ours, theirs = measure.race(power <= 24 and 300 or 100, function()
+    local ours, theirs = measure.race(sizes.repeats(power), function()
       local a, b = deal(n), deal(n)
       local start = measure.now()
       local _ = ((a - b) ^ 2):sum()
@@ -28,11 +28,11 @@ local function against_cub(deal)
     if power >= 16 and power <= 20 then
       target = 1.2
     end
-    seconds[power], titles[i] = ours, "2^" .. power
+    seconds[power] = ours
     our_cells[i], their_cells[i] = measure.micros(ours), measure.micros(theirs)
     ratios[i] = measure.judge(theirs / ours >= target, "%.2f", theirs / ours)
   end
-  measure.table("`((a - b)^2):sum()` of f32, building the Expression included", "elements", table.unpack(titles))
+  sizes.table("`((a - b)^2):sum()` of f32, building the Expression included")
   measure.row("cudev, µs", table.unpack(our_cells))
   measure.row("CUB's `TransformReduce`, µs", table.unpack(their_cells))
   measure.row("times as fast", table.unpack(ratios))

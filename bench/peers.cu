@@ -57,9 +57,23 @@ cudaError_t cub_sum(size_t bytes, const __half *x, float *total, int n)
     return cub::DeviceReduce::Reduce(storage, bytes, x, total, n, AddAsFloat(), 0.0F, stream);
 }
 
+// Only this inner layer of CUB 3.2 takes storage that was allocated beforehand.
+#define HAS_GPU_TO_GPU (CUB_VERSION / 100 == 3002)
+
+template <class T, class Total> cudaError_t cub_gpu_to_gpu(size_t bytes, const T *x, Total *total, int n)
+{
+#if HAS_GPU_TO_GPU
+    if constexpr (std::is_floating_point_v<T>)
+        return cub::detail::rfa::dispatch_t<const T *, T *, unsigned, T>::Dispatch(storage, bytes, x, total,
+                                                                                   n, 0, stream);
+    else
+#endif
+        return cudaErrorNotSupported;
+}
+
 template <class T, class Total> int cub_as(lua_State *L)
 {
-    static const char *const names[] = {"sum", "min", "max", "argmax", nullptr};
+    static const char *const names[] = {"sum", "min", "max", "argmax", "gpu_to_gpu", nullptr};
     int op = luaL_checkoption(L, 1, nullptr, names), n = int(luaL_checkinteger(L, 4));
     auto *x = static_cast<const T *>(lua_touserdata(L, 3));
     auto *total = reinterpret_cast<Total *>(mapped);
@@ -72,11 +86,15 @@ template <class T, class Total> int cub_as(lua_State *L)
             CHECK(cub::DeviceReduce::Min(storage, bytes, x, extreme, n, stream));
         else if (op == 2)
             CHECK(cub::DeviceReduce::Max(storage, bytes, x, extreme, n, stream));
-        else
+        else if (op == 3)
             CHECK(cub::DeviceReduce::ArgMax(storage, bytes, x, extreme, mapped + 1, n, stream));
+        else
+            CHECK(cub_gpu_to_gpu(bytes, x, total, n));
         CHECK(cudaStreamSynchronize(stream));
     });
-    return give(L, time, op == 0 ? double(*total) : op == 3 ? double(mapped[1] + 1) : double(*extreme));
+    if (op == 3)
+        return give(L, time, double(mapped[1] + 1));
+    return give(L, time, op == 1 || op == 2 ? double(*extreme) : double(*total));
 }
 
 // cub(op, dtype, pointer, n)
@@ -265,5 +283,9 @@ extern "C" int luaopen_peers(lua_State *L)
                                          {"cg", conjugate_gradient},
                                          {nullptr, nullptr}};
     luaL_newlib(L, functions);
+    lua_pushfstring(L, "%d.%d", CUB_MAJOR_VERSION, CUB_MINOR_VERSION);
+    lua_setfield(L, -2, "cub_version");
+    lua_pushboolean(L, HAS_GPU_TO_GPU);
+    lua_setfield(L, -2, "has_gpu_to_gpu");
     return 1;
 }

@@ -1,5 +1,5 @@
 -- Runs the benchmarks, and prints their tables as Markdown. With no GPU, those that need none.
---   usage: lua5.4 bench/run.lua BUILD [commands] [host] [cap] [files] [gpu]
+--   usage: lua5.4 bench/run.lua BUILD [commands] [host] [cap] [files] [sums] [gpu]
 
 package.path = "./?.lua;" .. package.path
 local cudev = require("cudev")
@@ -35,17 +35,18 @@ end
 if gpu and cudev.runtime_version() > 0 and is_wanted("files") then
   require("bench.files")()
 end
-if gpu and cudev.runtime_version() > 0 and is_wanted("gpu") then
+if gpu and cudev.runtime_version() > 0 and (is_wanted("sums") or is_wanted("gpu")) then
   assert(cudev.replay(nil))
   local m = assert(cudev.manager(0))
   local peak = assert(require("cudev.compute.self_tests").peak_bandwidth(m.device))
   local chart <close> = assert(io.open(build .. "/bench/sum.svg", "w"))
-  chart:write(require("bench.chart")(require("bench.reductions")(m, peak), m.device:name()))
-  m:collect()
-  require("bench.arrays")(m, peak)
-  require("bench.expressions")(m, peak)
-  require("bench.scratch")(m)
-  require("bench.solver")(m)
+  chart:write(require("bench.chart")(require("bench.sums")(m, peak), m.device:name()))
+  if is_wanted("gpu") then
+    for _, part in ipairs({ "reductions", "arrays", "expressions", "scratch", "solver" }) do
+      m:collect()
+      require("bench." .. part)(m, peak)
+    end
+  end
 end
 processes.clean_up()
 print(("\n%d figures missed their targets"):format(measure.missed))

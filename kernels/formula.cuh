@@ -7,7 +7,7 @@
 #pragma once
 
 #include "kernels/operations.cuh"
-#include "kernels/reduce.cuh"
+#include "kernels/whole.cuh"
 
 #define REDUCER_SOURCES
 #include "kernels/reductions.def"

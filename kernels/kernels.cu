@@ -1,7 +1,7 @@
 // The entry points of one image. The build compiles this file once for each -DELEMENT_TYPE=f16, f32 and so
 // on.
 #include "base/random.h"
-#include "kernels/reduce.cuh"
+#include "kernels/whole.cuh"
 
 #define REDUCER_SOURCES
 #include "kernels/reductions.def"
@@ -14,13 +14,14 @@ __device__ TwoReaders<MemoryReader<Type>, MemoryReader<Type>> operands(const Wor
     return {{static_cast<const Stored *>(work.x)}, {static_cast<const Stored *>(work.y)}};
 }
 
-#define REDUCTION_KERNEL(shape, Name)                              \
-    KERNEL shape##_##Name(const cudev_launch launch)               \
-    {                                                              \
-        reduce_##shape<Name<Type>>(launch, operands(launch.work)); \
+#define REDUCTION_KERNEL(kernel, reduce, Name)             \
+    KERNEL kernel##_##Name(const cudev_launch launch)      \
+    {                                                      \
+        reduce<Name<Type>>(launch, operands(launch.work)); \
     }
-#define WHOLE_ONLY(Name) REDUCTION_KERNEL(rows, Name)
-#define WHOLE_OR_AXIS(Name) REDUCTION_KERNEL(rows, Name) REDUCTION_KERNEL(columns, Name)
+#define WHOLE_ONLY(Name) REDUCTION_KERNEL(rows, reduce_whole, Name)
+#define WHOLE_OR_AXIS(Name) \
+    REDUCTION_KERNEL(rows, reduce_rows, Name) REDUCTION_KERNEL(columns, reduce_columns, Name)
 
 #define REDUCER(Name, reduces, most_waves) reduces(Name)
 #include "kernels/reductions.def"

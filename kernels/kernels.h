@@ -15,6 +15,19 @@ enum { CUDEV_PARTIAL_BYTES = 128, CUDEV_AXIS_PARTIAL_BYTES = 40 };
  * the mapped host memory that takes the answer. */
 enum { CUDEV_MAILBOX_WORDS = sizeof(cudev_answer) / 4 };
 
+/* A correctly rounded reduction may need a second pass. On a short input, the block that finds this out makes
+ * it alone. A long input gets a second launch with the same sequence number, which ends at once unless the
+ * first has asked for it. */
+typedef enum { CUDEV_ALL_PASSES, CUDEV_FIRST_PASS, CUDEV_SECOND_PASS } cudev_passes;
+
+enum { CUDEV_LONG_SUM_WORDS = 136 };
+
+typedef struct {
+    unsigned wanted_by;                              /* a sequence number */
+    unsigned blocks_done;                            /* 0 between launches */
+    unsigned long long totals[CUDEV_LONG_SUM_WORDS]; /* likewise */
+} cudev_second_pass;
+
 /* The grid is (groups of rows or tiles of columns) x (splits of the axis that is reduced). */
 typedef struct {
     cudev_reduction work; /* for CUDEV_WHOLE, work.out is the mailbox */
@@ -22,6 +35,8 @@ typedef struct {
     unsigned sequence;    /* never 0, and the tag of none of those yet */
     int team_log2;        /* rows: threads that share a row in a block; columns: columns in a block */
     unsigned *tickets;    /* a counter for each group or tile that is split; 0 between launches */
+    cudev_second_pass *second_pass;
+    cudev_passes passes;
 } cudev_launch;
 
 /* A pack is the neighbouring elements that a thread loads or stores in one go. */

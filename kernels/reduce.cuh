@@ -9,7 +9,7 @@
 
 #define KERNEL extern "C" __global__ __launch_bounds__(THREADS, CUDEV_RESIDENT_BLOCKS) void
 
-constexpr int THREADS = CUDEV_BLOCK_THREADS, WARP = 32;
+constexpr int THREADS = CUDEV_BLOCK_THREADS, WARP_LOG2 = 5, WARP = 1 << WARP_LOG2;
 
 // A reducer's state as words, for shuffles and shared memory.
 template <class R> struct Words {
@@ -45,7 +45,7 @@ template <class R> struct Words {
 template <class R> __device__ void merge_lanes(const Work &work, R &state, int lanes)
 {
     // Unrolling shortens the wait for a small answer; for a large state it only fills the instruction cache.
-#pragma unroll(sizeof(R) <= 16 ? 5 : 1)
+#pragma unroll(sizeof(R) <= 24 ? 5 : 1)
     for (int distance = WARP / 2; distance > 0; distance /= 2) {
         if (distance >= lanes)
             continue;
@@ -135,7 +135,9 @@ __device__ inline bool is_folding_block(unsigned ticket)
 template <class R>
 __device__ bool collect_splits(const cudev_launch &launch, R &state, int width, unsigned ticket)
 {
-    constexpr int BATCH = sizeof(R) <= 16 ? 4 : 1; // partials that a thread reads at once
+    constexpr int BATCH = sizeof(R) <= 16   ? 4
+                          : sizeof(R) <= 24 ? 3
+                                            : 1; // partials that a thread reads at once
     Tagged<R> *partials = partials_of<R>(launch, width);
     if (threadIdx.x < width)
         partials[blockIdx.y * width + threadIdx.x].store(state, launch.sequence);
@@ -180,15 +182,13 @@ __device__ void deliver(const cudev_launch &launch, const R &state, Line<Reader>
 
 // Thread `rank` of the `size` that share a row. Groups of `lanes` threads take chunks of one run a thread;
 // what lies before the reader's first pack and after the last chunk is added singly.
-template <class R, class Reader>
-__device__ R read_row(const Work &work, Line<Reader> row, int rank, int size, int lanes_log2)
+template <class R, class Reader, int RUN = CUDEV_ROW_RUN(sizeof(typename Reader::Element::Stored))>
+__device__ R read_row(const Work &work, Line<Reader> row, int rank, int size, int lanes_log2, R state = R())
 {
-    constexpr int ELEMENT = sizeof(typename Reader::Element::Stored), PACK = PACK_BYTES / ELEMENT,
-                  RUN = CUDEV_ROW_RUN(ELEMENT);
+    constexpr int PACK = PACK_BYTES / sizeof(typename Reader::Element::Stored);
     int lanes = 1 << lanes_log2;
     int64_t head = min(row.reader.head(), row.length);
     int64_t body = (row.length - head) & -int64_t(lanes * RUN);
-    R state;
 #pragma unroll 1
     for (int64_t at = int64_t(rank & -lanes) * RUN; at < body; at += int64_t(size) * RUN)
         state.add(work,
@@ -210,7 +210,8 @@ template <class R, class Reader> __device__ void reduce_rows(const cudev_launch 
 
     if (gridDim.y > 1 && threadIdx.x == WARP)
         partials_of<R>(launch, 1)[blockIdx.y].prefetch();
-    R state = read_row<R>(work, row, blockIdx.y * team + member, gridDim.y * team, min(launch.team_log2, 5));
+    R state = read_row<R>(work, row, blockIdx.y * team + member, gridDim.y * team,
+                          min(launch.team_log2, WARP_LOG2));
     unsigned ticket = take_ticket(launch);
     merge_team(work, state, team);
     if (gridDim.y > 1) {

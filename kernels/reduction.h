@@ -68,6 +68,7 @@ enum {
     CUDEV_NEEDS_ELEMENT = 1, /* it has no answer for an empty input */
     CUDEV_TAKES_DDOF = 2,
     CUDEV_TAKES_SECOND = 4, /* an array like the first */
+    CUDEV_ROUNDS_ONCE = 8,  /* for reals it is correctly rounded, which may take a second pass */
 };
 
 typedef struct {

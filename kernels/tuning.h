@@ -20,6 +20,13 @@
 #define CUDEV_MOST_WAVES 16
 #define CUDEV_RUNS_PER_WAVE 32
 
+/* On an H100, a second launch adds 3 us to a sum in flight, and nothing to one that is waited for. Up to this
+ * many elements it is spared, and one block makes any second pass, in at most 110 us for f64. */
+#define CUDEV_LONGEST_FOR_ONE_LAUNCH 65536
+
+/* The second pass is bound by its atomics: runs of 64 bytes gain 2%, and are twice the code. */
+#define CUDEV_SECOND_PASS_RUN(element_size) (32 / (element_size))
+
 /* The fewest neighbouring columns that a block takes, so that a warp reads whole cache lines. */
 #define CUDEV_NARROWEST_TILE 32
 

@@ -20,6 +20,9 @@ struct Reducer {
 // It reads two operands, and has add_pair(work, x, y) in place of the first `add`.
 template <class R> constexpr bool takes_second = false;
 
+// It has is_settled(), and a SecondPass that gives the answer where that is false (kernels/whole.cuh).
+template <class R> constexpr bool has_second_pass = false;
+
 // It has merge_warp(), which merges all the lanes of a warp faster than shuffles do.
 template <class R> constexpr bool merges_by_warp = false;
 

@@ -1,6 +1,7 @@
-// Serves sum and mean.
+// Serves sum and mean, but for those of a whole array of reals.
 #pragma once
 
+#include "kernels/reducers/rounded.cuh"
 #include "kernels/run.cuh"
 
 template <class E> struct Sum : Reducer {
@@ -37,6 +38,9 @@ template <class E> struct Sum : Reducer {
 
     __device__ cudev_scalar finish(const Work &work, int64_t length) const
     {
-        return work.op == CUDEV_MEAN ? to_scalar(mean(length)) : to_scalar(total);
+        bool is_mean = work.op == CUDEV_MEAN || work.op == CUDEV_WHOLE_MEAN;
+        return is_mean ? to_scalar(mean(length)) : to_scalar(total);
     }
 };
+
+template <class E> using WholeSum = Conditional<E::is_real, RoundedSum<E>, Sum<E>>;

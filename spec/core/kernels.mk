@@ -12,3 +12,11 @@ tidy/spec/core/native_nvrtc.c: private TIDY_FLAGS = $(NVRTC_FLAGS)
 $(BUILD)/support/native_grid.so $(BUILD)/support/native_nvrtc.so: $(BUILD)/support/%.so: spec/core/%.c $(GRID_OBJECT)
 	@mkdir -p $(@D) && echo 'CC   $<'
 	@$(COMPILE) -shared $^ $(MODULE_FLAGS) $(LIBS) -o $@
+
+# The kernels' rounding, on the CPU.
+SPEC_PROGRAMS += $(BUILD)/support/native_rounding.so
+
+$(BUILD)/support/native_rounding.so: spec/core/native_rounding.cu $(wildcard kernels/*.* kernels/*/*.cuh)
+	@mkdir -p $(@D) && echo 'CXX  $<'
+	@$(CXX) -std=c++17 -I. -Isrc $(LUA_CFLAGS) -Wall -Wextra -Wno-unknown-pragmas $(if $(WERROR),-Werror) $(CFLAGS) \
+	    -frounding-math -ffp-contract=off $(SANITIZE) -fPIC -shared -x c++ $< -o $@

@@ -33,13 +33,9 @@ end
 function oracle.tolerance(name, dtype)
   if name == "mean" or name == "sum" and compute.is_real(dtype) then
     return 2 ^ -39
-  elseif
-    name == "var"
-    or name == "std"
-    or name == "norm"
-    or name == "norm1"
-    or name == "dot" and compute.is_real(dtype)
-  then
+  elseif name == "dot" and compute.is_real(dtype) then
+    return 2 ^ -51 -- this oracle's own error; rational.lua has none
+  elseif name == "var" or name == "std" or name == "norm" or name == "norm1" then
     if dtype == "f64" or dtype == "i32" or dtype == "i64" then
       return 1e-11
     end

@@ -36,7 +36,7 @@ typedef struct {
 
     cuda_image images[CUDEV_DTYPE_COUNT];
     int resident_blocks;   /* how many run at once on the whole device */
-    CUdeviceptr workspace; /* the tagged partials, then the tickets */
+    CUdeviceptr workspace; /* the tagged partials, a cudev_second_pass, and the tickets */
     cudev_mailbox *mailbox;
     unsigned sequence;
     void *compiled; /* the kernels from NVRTC, in a tsearch tree */

@@ -20,7 +20,8 @@ static cudev_status load_module(cuda_context *cuda, cudev_dtype dtype, cudev_err
 
 static size_t workspace_bytes(const cuda_context *cuda)
 {
-    return cudev_grid_partials_bytes(cuda->resident_blocks) + cudev_grid_tickets_bytes(cuda->resident_blocks);
+    return cudev_grid_partials_bytes(cuda->resident_blocks) + sizeof(cudev_second_pass) +
+           cudev_grid_tickets_bytes(cuda->resident_blocks);
 }
 
 cudev_status cudev_cuda_prepare_kernels(cuda_context *cuda, cudev_error *err)
@@ -52,15 +53,14 @@ static cudev_status start(cuda_context *cuda, CUfunction function, cudev_grid gr
 }
 
 /* `function` is where the type's image keeps the kernel of that name. */
-static cudev_status launch(cuda_context *cuda, cudev_dtype dtype, const char *name, CUfunction *function,
-                           cudev_grid grid, void **arguments, cudev_error *err)
+static cudev_status find(cuda_context *cuda, cudev_dtype dtype, const char *name, CUfunction *function,
+                         cudev_error *err)
 {
-    if (!*function) {
-        if (!cuda->images[dtype].module)
-            CUDEV_TRY(load_module(cuda, dtype, err));
-        CUDEV_TRY(CU(cuModuleGetFunction, function, cuda->images[dtype].module, name));
-    }
-    return start(cuda, *function, grid, arguments, err);
+    if (*function)
+        return CUDEV_OK;
+    if (!cuda->images[dtype].module)
+        CUDEV_TRY(load_module(cuda, dtype, err));
+    return CU(cuModuleGetFunction, function, cuda->images[dtype].module, name);
 }
 
 static cudev_status launch_each(cudev_context *context, cudev_dtype dtype, elementwise_kernel kernel,
@@ -70,8 +70,9 @@ static cudev_status launch_each(cudev_context *context, cudev_dtype dtype, eleme
         [KERNEL_FILL] = "each_fill", [KERNEL_RANDOM] = "each_random", [KERNEL_MULTIPLY] = "each_multiply"};
     cuda_context *cuda = as_cuda(context);
     cudev_grid grid = cudev_grid_for_elements(count, cuda->resident_blocks);
-    return launch(cuda, dtype, names[kernel], &cuda->images[dtype].elementwise[kernel], grid,
-                  (void *[]){&out, &count, operand}, err);
+    CUfunction *function = &cuda->images[dtype].elementwise[kernel];
+    CUDEV_TRY(find(cuda, dtype, names[kernel], function, err));
+    return start(cuda, *function, grid, (void *[]){&out, &count, operand}, err);
 }
 
 cudev_status cudev_cuda_fill(cudev_context *context, cudev_dtype dtype, void *out, int64_t count,
@@ -127,13 +128,44 @@ static cudev_status advance_sequence(cuda_context *cuda, cudev_error *err)
     return CUDEV_OK;
 }
 
-static cudev_status reduce_formulas(cuda_context *cuda, cudev_launch *parameters, cudev_grid grid,
+static cudev_status find_for_arrays(cuda_context *cuda, const cudev_reduction *work, CUfunction *function,
                                     cudev_error *err)
 {
+    cuda_image *image = &cuda->images[work->dtype];
+    cudev_reducer reducer = cudev_ops[work->op].reducer;
+    const char *name = cudev_reducers[reducer].rows_kernel;
+    CUfunction *kept = &image->rows[reducer];
+    if (work->axis == CUDEV_EACH_COLUMN) {
+        name = cudev_reducers[reducer].columns_kernel;
+        kept = &image->columns[reducer];
+    }
+    CUDEV_TRY(find(cuda, work->dtype, name, kept, err));
+    *function = *kept;
+    return CUDEV_OK;
+}
+
+static cudev_status start_passes(cuda_context *cuda, cudev_launch *parameters, cudev_grid grid,
+                                 cudev_error *err)
+{
+    const cudev_reduction *work = &parameters->work;
     CUfunction function;
     cudev_operands operands[2];
-    CUDEV_TRY(cudev_cuda_find_reduction(cuda, &parameters->work, &function, operands, err));
-    return start(cuda, function, grid, (void *[]){parameters, &operands[0], &operands[1]}, err);
+    void *arguments[] = {parameters, &operands[0], &operands[1]}; /* a kernel takes as many as it has */
+    if (work->formulas)
+        CUDEV_TRY(cudev_cuda_find_reduction(cuda, work, &function, operands, err));
+    else
+        CUDEV_TRY(find_for_arrays(cuda, work, &function, err));
+
+    bool has_second_pass =
+        (cudev_ops[work->op].flags & CUDEV_ROUNDS_ONCE) && cudev_dtype_is_real(work->dtype);
+    if (has_second_pass && work->cols > CUDEV_LONGEST_FOR_ONE_LAUNCH) {
+        parameters->passes = CUDEV_FIRST_PASS;
+        CUDEV_TRY(start(cuda, function, grid, arguments, err));
+        parameters->passes = CUDEV_SECOND_PASS;
+        if (grid.splits > cuda->resident_blocks)
+            grid.splits = cuda->resident_blocks;
+    }
+    return start(cuda, function, grid, arguments, err);
 }
 
 cudev_status cudev_cuda_reduce(cudev_context *context, const cudev_reduction *work, cudev_error *err)
@@ -141,12 +173,13 @@ cudev_status cudev_cuda_reduce(cudev_context *context, const cudev_reduction *wo
     cuda_context *cuda = as_cuda(context);
     CUDEV_TRY(advance_sequence(cuda, err));
     cudev_grid grid = cudev_grid_for_reduction(work, cuda->resident_blocks);
-    CUdeviceptr tickets = cuda->workspace + cudev_grid_partials_bytes(cuda->resident_blocks);
+    CUdeviceptr second_pass = cuda->workspace + cudev_grid_partials_bytes(cuda->resident_blocks);
     cudev_launch parameters = {.work = *work,
                                .partials = (void *)(uintptr_t)cuda->workspace,
                                .sequence = cuda->sequence,
                                .team_log2 = grid.team_log2,
-                               .tickets = (unsigned *)(uintptr_t)tickets};
+                               .tickets = (unsigned *)(uintptr_t)(second_pass + sizeof(cudev_second_pass)),
+                               .second_pass = (cudev_second_pass *)(uintptr_t)second_pass};
     if (work->axis == CUDEV_WHOLE) {
         bool gives_stats = cudev_ops[work->op].result == CUDEV_RESULT_STATS;
         cudev_mailbox *mailbox = work->out ? work->out : cuda->mailbox;
@@ -154,17 +187,7 @@ cudev_status cudev_cuda_reduce(cudev_context *context, const cudev_reduction *wo
         mailbox->answer_bytes = gives_stats ? sizeof(cudev_stats) : sizeof(cudev_scalar);
         parameters.work.out = mailbox->words;
     }
-    if (work->formulas)
-        return reduce_formulas(cuda, &parameters, grid, err);
-
-    cuda_image *image = &cuda->images[work->dtype];
-    cudev_reducer reducer = cudev_ops[work->op].reducer;
-    const cudev_reducer_info *info = &cudev_reducers[reducer];
-    void *arguments[] = {&parameters};
-    if (work->axis == CUDEV_EACH_COLUMN)
-        return launch(cuda, work->dtype, info->columns_kernel, &image->columns[reducer], grid, arguments,
-                      err);
-    return launch(cuda, work->dtype, info->rows_kernel, &image->rows[reducer], grid, arguments, err);
+    return start_passes(cuda, &parameters, grid, err);
 }
 
 static bool try_read_answer(const cudev_mailbox *mailbox, cudev_answer *out)

@@ -90,6 +90,13 @@ const char *cudev_recipe_kernel(const cudev_recipe *recipe)
     return recipe->task == CUDEV_REDUCES_ROWS ? reducer->rows_kernel : reducer->columns_kernel;
 }
 
+static const char *shape_of(const cudev_recipe *recipe)
+{
+    if (cudev_reducers[recipe->reducer].reduces == CUDEV_WHOLE_ONLY)
+        return "whole";
+    return recipe->task == CUDEV_REDUCES_ROWS ? "rows" : "columns";
+}
+
 char *cudev_source_of_recipe(const cudev_recipe *recipe, const cudev_formula *formulas)
 {
     char *text = NULL;
@@ -111,8 +118,7 @@ char *cudev_source_of_recipe(const cudev_recipe *recipe, const cudev_formula *fo
                 parameters, reader);
     else
         fprintf(out, "KERNEL %s(const cudev_launch launch, %s) { reduce_%s<%s<X::Element>>(launch, %s); }\n",
-                kernel, parameters, recipe->task == CUDEV_REDUCES_ROWS ? "rows" : "columns",
-                strchr(kernel, '_') + 1, reader);
+                kernel, parameters, shape_of(recipe), strchr(kernel, '_') + 1, reader);
     return finish(out, &text);
 }
 

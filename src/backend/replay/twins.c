@@ -1,8 +1,9 @@
-/* The twins work in long double, which holds every i64 and the square of every f64. */
+/* Unless they are exact, the twins work in long double, which holds every i64 and the square of every f64. */
 #include "backend/replay/twins.h"
 
 #include <math.h>
 
+#include "backend/replay/exact.h"
 #include "backend/replay/interpreter.h"
 
 /* The row or column that is being reduced. */
@@ -113,6 +114,20 @@ static cudev_answer integer(int64_t value)
     return (cudev_answer){.scalar.integer = value};
 }
 
+/* Every NaN gets the same bits. */
+static cudev_answer rounded(double value)
+{
+    return (cudev_answer){.scalar.real = isnan(value) ? NAN : value};
+}
+
+static cudev_exact exact_sum(line values)
+{
+    cudev_exact total = {0};
+    for (int64_t i = 0; i < values.length; i++)
+        cudev_exact_add(&total, element(values, i).real, 1);
+    return total;
+}
+
 /* The twins, as kernels/reductions.def names them */
 
 static cudev_answer sum(line values)
@@ -125,6 +140,23 @@ static cudev_answer sum(line values)
 static cudev_answer mean(line values)
 {
     return real(average(values, values.length));
+}
+
+static cudev_answer whole_sum(line values)
+{
+    if (!cudev_dtype_is_real(values.dtype))
+        return sum(values);
+    cudev_exact total = exact_sum(values);
+    return rounded(cudev_exact_round(&total, 0));
+}
+
+static cudev_answer whole_mean(line values)
+{
+    if (!cudev_dtype_is_real(values.dtype))
+        return mean(values);
+    cudev_exact total = exact_sum(values);
+    int scale = isinf(cudev_exact_round(&total, 0)) ? 64 : 0;
+    return rounded(ldexp(cudev_exact_round(&total, -scale) / (double)values.length, scale));
 }
 
 static cudev_answer min(line values)
@@ -200,10 +232,10 @@ static cudev_answer dot(line x)
     y.data = x.work->y;
     y.formula = x.formula ? x.formula + 1 : NULL;
     if (cudev_dtype_is_real(x.dtype)) {
-        long double total = 0;
+        cudev_exact total = {0};
         for (int64_t i = 0; i < x.length; i++)
-            total += number(x, i) * number(y, i);
-        return real(total);
+            cudev_exact_add(&total, element(x, i).real, element(y, i).real);
+        return rounded(cudev_exact_round(&total, 0));
     }
     uint64_t wrapped = 0;
     for (int64_t i = 0; i < x.length; i++)

@@ -30,11 +30,21 @@ static cudev_status set_inputs(job *j, const cudev_expression *x, const cudev_ex
     return CUDEV_OK;
 }
 
+/* Only a whole array's sum is correctly rounded. */
+static cudev_op op_for(cudev_op asked, cudev_axis axis)
+{
+    if (axis == CUDEV_WHOLE && asked == CUDEV_SUM)
+        return CUDEV_WHOLE_SUM;
+    if (axis == CUDEV_WHOLE && asked == CUDEV_MEAN)
+        return CUDEV_WHOLE_MEAN;
+    return asked;
+}
+
 static cudev_status begin(job *j, const cudev_question *question, cudev_axis axis, cudev_error *err)
 {
     const cudev_expression *x = question->x, *y = question->y;
-    j->work =
-        (cudev_reduction){question->op, x->dtype, axis, .rows = 1, .cols = x->count, .ddof = question->ddof};
+    j->work = (cudev_reduction){op_for(question->op, axis), x->dtype, axis, .rows = 1, .cols = x->count,
+                                .ddof = question->ddof};
     if (axis != CUDEV_WHOLE) {
         j->work.rows = x->dims[0];
         j->work.cols = x->dims[1];

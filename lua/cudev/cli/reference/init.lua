@@ -236,14 +236,15 @@ return {
     {
       "a:sum(), a:mean(), a:min(), a:max(), a:argmin(), a:argmax(), a:count_nonzero()",
       "A number; with `{ axis = 1 }` or `2` on two dimensions, an Array with a value for each column or row. \z
-        With `{ async = true }`, these and the reductions below give a Pending.",
+        With `{ async = true }`, these and the reductions below give a Pending. A whole `sum` of reals is \z
+        correctly rounded: the f64 nearest to the exact sum. `mean` is that over the count.",
     },
     { "a:var{ ddof = 0 }, a:std{ ddof = 0 }", "Variance and its root. They take `axis` too." },
     {
       "a:norm(order, { axis = … })",
       "`order` is 1, 2 (the default) or `math.huge`. It does not overflow where the answer is finite.",
     },
-    { "a:dot(b)", "For arrays of one length, type and device." },
+    { "a:dot(b)", "For arrays of one length, type and device. For reals it is correctly rounded." },
     {
       "a:stats()",
       "In one pass, `{ count, nans, infs, sum, mean, var, min, max, argmin, argmax }`. NaNs count in `nans` and \z
