@@ -9,16 +9,27 @@ struct Scaled {
     static constexpr double GROW = 0x1p600, SHRINK = 0x1p-600;
     double scale = GROW;
 
-    static __device__ double scale_for(double size)
+    // The upper word of an f64's size. Sizes compare as these do, and integers are quicker to compare.
+    static __device__ int upper_word(double value) { return __double2hiint(fabs(value)); }
+
+    static __device__ double scale_for(int upper)
     {
-        if (size > 0x1p400)
+        if (upper > upper_word(0x1p400))
             return SHRINK;
-        return size < 0x1p-400 ? GROW : 1;
+        return upper < upper_word(0x1p-400) ? GROW : 1;
+    }
+
+    __device__ double unscaled(double value) const
+    {
+        if (scale == 1)
+            return value;
+        return value * (scale == GROW ? SHRINK : GROW);
     }
 };
 
 struct Unscaled {
     static constexpr double scale = 1;
+    static __device__ double unscaled(double value) { return value; }
 };
 
 // a - b. An i64 may have more digits than an f64, so its two halves are subtracted apart.
@@ -28,8 +39,10 @@ __device__ inline double difference(double a, double b)
 }
 __device__ inline double difference(int64_t a, int64_t b)
 {
-    return fma(double(int(a >> 32)) - double(int(b >> 32)), 0x1p32,
-               double(unsigned(a)) - double(unsigned(b)));
+    // Converting is slow. A half is put into the fraction of 2^84 or 2^52 instead, and that power cancels.
+    auto high = [](int64_t x) { return __hiloint2double(0x45300000, int(x >> 32) ^ (1 << 31)); };
+    auto low = [](int64_t x) { return __hiloint2double(0x43300000, int(x)); };
+    return (high(a) - high(b)) + (low(a) - low(b));
 }
 __device__ inline double difference(int64_t a, double b)
 {
@@ -79,7 +92,7 @@ template <class E> struct Moments : Conditional<E::dtype == CUDEV_F64, Scaled, U
 
     __device__ void add(const Work &, typename E::Value value, int64_t)
     {
-        lower_scale(Scaled::scale_for(fabs(double(value))));
+        lower_scale(Scaled::scale_for(Scaled::upper_word(double(value))));
         add_group(1, scaled(value), 0, 0);
     }
 
@@ -100,10 +113,11 @@ template <class E> struct Moments : Conditional<E::dtype == CUDEV_F64, Scaled, U
 
     template <class AnyRun> __device__ void add_wide(const AnyRun &run)
     {
-        double largest = 0, deviations = 0, square_sum = 0;
+        int largest = 0;
+        double deviations = 0, square_sum = 0;
 #pragma unroll
         for (int i = 0; i < run.count; i++)
-            largest = fmax(largest, fabs(run.real(i)));
+            largest = max(largest, Scaled::upper_word(run.real(i)));
         lower_scale(Scaled::scale_for(largest));
 
         Centre centre = scaled(run[0]);
@@ -140,8 +154,10 @@ template <class E> struct Moments : Conditional<E::dtype == CUDEV_F64, Scaled, U
         if (count == 0) {
             *this = other;
         } else if (other.count > 0) {
-            lower_scale(other.scale);
-            other.lower_scale(this->scale);
+            if (__builtin_expect(other.scale != this->scale, false)) {
+                lower_scale(other.scale);
+                other.lower_scale(this->scale);
+            }
             double distance = difference(other.shift, shift) + (other.offset - offset);
             double weight = other.count / (count + other.count);
             squares += other.squares + distance * distance * count * weight;
@@ -153,7 +169,7 @@ template <class E> struct Moments : Conditional<E::dtype == CUDEV_F64, Scaled, U
     // How far the mean lies above `value`.
     __device__ double mean_less(double value) const
     {
-        return (difference(shift, value * this->scale) + offset) / this->scale;
+        return this->unscaled(difference(shift, value * this->scale) + offset);
     }
 
     __device__ double scaled_variance(double ddof) const
@@ -162,13 +178,13 @@ template <class E> struct Moments : Conditional<E::dtype == CUDEV_F64, Scaled, U
     }
     __device__ double variance(double ddof) const
     {
-        return scaled_variance(ddof) / this->scale / this->scale;
+        return this->unscaled(this->unscaled(scaled_variance(ddof)));
     }
 
     __device__ cudev_scalar finish(const Work &work, int64_t) const
     {
         if (work.op == CUDEV_STD)
-            return to_scalar(sqrt(scaled_variance(work.ddof)) / this->scale);
+            return to_scalar(this->unscaled(sqrt(scaled_variance(work.ddof))));
         return to_scalar(variance(work.ddof));
     }
 };
