@@ -154,6 +154,7 @@ function system.is_program(path) end
 
 ---@param path string
 ---@return integer? inode
+---@return integer? owner
 function system.inode_of(path) end
 
 ---The lock lasts until this process ends, or closes any of its descriptors of that file.

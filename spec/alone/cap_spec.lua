@@ -9,10 +9,7 @@ local MIB, GIB = 1 << 20, 1 << 30
 local PROGRAMS = helper.build .. "/spec/cap"
 local CLIENT = { PROGRAMS .. "/client", "lookup_v2" }
 
-local function has_module(name)
-  local code = ("import importlib.util as u; assert u.find_spec('%s')"):format(name)
-  return helper.has_gpu and helper.run({ "python3", "-c", code }).status == 0
-end
+local has_module = helper.has_python_module
 
 describe("a cap on a real GPU #heavy", function()
   local it = helper.needing("gpu", helper.has_gpu, helper.needing("plain-build", not helper.sanitized))

@@ -30,8 +30,7 @@ os.waitpid(pid, 0)
 ]]
 
 describe("on a real GPU #heavy", function()
-  local has_torch = helper.has_gpu
-    and helper.run({ "python3", "-c", "import importlib.util as u; assert u.find_spec('torch')" }).status == 0
+  local has_torch = helper.has_gpu and helper.has_python_module("torch")
   local it = helper.needing("pytorch", has_torch, helper.needing("gpu", helper.has_gpu))
 
   it("six PyTorch jobs at --cap 1/3 run three at a time with their terminal closed", function()

@@ -6,8 +6,7 @@ local helper = require("spec.support.helper")
 local json = require("dkjson")
 
 local env = helper.backends.cuda.env
-local has_torch = helper.has_gpu
-  and helper.run({ "python3", "-c", "import importlib.util as u; assert u.find_spec('torch')" }).status == 0
+local has_torch = helper.has_gpu and helper.has_python_module("torch")
 
 describe("on a real GPU #heavy", function()
   local it = helper.needing("gpu", helper.has_gpu)

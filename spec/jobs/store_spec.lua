@@ -92,6 +92,15 @@ describe("the job store", function()
     end
   end)
 
+  helper.needing("root", helper.is_root)("of another user is neither served nor made by root", function()
+    local d <close> = Desk.new(1)
+    helper.run({ "chown", "60001", make_store(d, FROZEN), d.folder })
+    assert.matches("jobs.db belongs to 60001", d:cudev({ "jobs" }).stderr)
+    assert.equal(0, d:cudev({ "run", "true" }, { env = { CUDEV_STATE_DIR = false, HOME = d.folder } }).status)
+    d:await_quiet()
+    assert.equal("", helper.run({ "ls", "-A", d.folder }).stdout)
+  end)
+
   it("is under XDG_STATE_HOME or HOME, by the machine's name", function()
     local d <close> = Desk.new(1, { CUDEV_STATE_DIR = false })
     local host = require("cudev.core").system.host_name()

@@ -57,6 +57,11 @@ function helper.clean_up() os.execute(("rm -rf '%s'"):format(scratch)) end
 
 function helper.has_program(name) return shell("command -v " .. name) ~= nil end
 
+function helper.has_python_module(name)
+  return shell(("python3 -c \"import importlib.util as u; print(bool(u.find_spec('%s')))\" 2>&1"):format(name))
+    == "True"
+end
+
 ---The path of a public data file beside the checkout, or nil where there is none.
 function helper.shared(name)
   local path = helper.root .. "/../shared/data/" .. name

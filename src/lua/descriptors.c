@@ -156,7 +156,8 @@ static int inode_of(lua_State *L)
     if (stat(cudev_lua_check_path(L, 1), &status) != 0)
         return 0;
     lua_pushinteger(L, (lua_Integer)status.st_ino);
-    return 1;
+    lua_pushinteger(L, status.st_uid);
+    return 2;
 }
 
 static struct flock one_byte(lua_State *L)

@@ -29,7 +29,8 @@ local function settings()
   local values = {}
   for _, path in ipairs(configuration_files()) do
     local file <close> = io.open(path)
-    for key, value in ("\n" .. (file and file:read("a") or "")):gmatch("\n[ \t]*(Kill%a+)[ \t]*=([^\n]*)") do
+    local contents = file and file:read("a")
+    for key, value in ("\n" .. (contents or "")):gmatch("\n[ \t]*(Kill%a+)[ \t]*=([^\n]*)") do
       value = value:match("^%s*(.-)%s*$")
       if key ~= "KillUserProcesses" and value ~= "" then -- the lists add up
         value = (values[key] or "") .. " " .. value

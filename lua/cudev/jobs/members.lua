@@ -48,8 +48,11 @@ end
 ---@param process cudev.ProcessState
 ---@return boolean
 function Members:is_child(process)
-  local job = self.is_own and process.parent == system.pid() and (processes.variable(process.pid, "CUDEV_JOB") or "")
-  return job == "" or job == os.getenv("CUDEV_JOB")
+  if not self.is_own or process.parent ~= system.pid() then
+    return false
+  end
+  local job = processes.variable(process.pid, "CUDEV_JOB")
+  return job == nil or job == os.getenv("CUDEV_JOB")
 end
 
 ---Looks only at the processes that are new, so it is cheap enough for every second.

@@ -188,11 +188,29 @@ local function make_folder(folder)
   end
 end
 
+---sudo may keep its user's HOME. Root would then run that user's jobs, or make a store that they cannot open.
+---@param path string?
+local function refuse_root_in(path)
+  local _, owner = system.inode_of(path or "/")
+  if system.uid() == 0 and (owner or 0) ~= 0 then
+    failure.raise(
+      "IO",
+      "%s belongs to %s, so root keeps no jobs there; set CUDEV_STATE_DIR",
+      path,
+      system.user_name(owner)
+    )
+  end
+end
+
 ---Makes it if there is none.
 ---@param folder string?
 ---@return cudev.Store
 function Store.open(folder)
   folder = folder or Store.own_folder()
+  refuse_root_in(folder .. "/jobs.db")
+  if not environment.get("CUDEV_STATE_DIR") then
+    refuse_root_in(environment.get("HOME"))
+  end
   make_folder(folder)
   failure.check(system.make_private("file", folder .. "/jobs.db"))
   local self = connect(folder)

@@ -170,7 +170,7 @@ end
 ---@return integer? bytes
 local function held_in(parts, entry)
   local gpu = tables.find(parts, function(each) return each.uuid == entry.uuid end)
-  for _, process in ipairs(gpu and gpu.processes or {}) do
+  for _, process in ipairs((gpu or {}).processes or {}) do
     -- In a container the driver's pids may be the host's. Only a process that has that pid here has a name.
     if process.pid == entry.pid and process.name and process.memory ~= 0 then
       return process.memory

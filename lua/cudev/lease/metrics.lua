@@ -51,7 +51,13 @@ end
 ---@param row table<string, any>
 ---@param name string
 ---@param amount number?
-local function add(row, name, amount) row[name] = amount ~= nil and row[name] ~= false and (row[name] or 0) + amount end
+local function add(row, name, amount)
+  if not amount or row[name] == false then
+    row[name] = false
+  else
+    row[name] = (row[name] or 0) + amount
+  end
+end
 
 ---@param gpu cudev.Gpu
 ---@return table<string, any> row

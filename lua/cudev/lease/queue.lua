@@ -162,7 +162,9 @@ function Queue:waits_for_waiters(waiter)
   for _, names in pairs(self.names) do
     for _, name in ipairs(names) do
       local other = not select(2, records.parse_name(name)) and Queue.find(name) -- a holder is in no line
-      waiting[other and records.local_pid(other) or 0] = true
+      if other and records.local_pid(other) then
+        waiting[other.pid] = true
+      end
     end
   end
   local function is_held_up(lease) return waiting[records.local_pid(lease)] end

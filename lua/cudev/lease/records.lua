@@ -39,8 +39,8 @@ function records.now() return math.floor(system.wall_clock() * 1e6) end
 
 ---@return string
 local function own_command()
-  local file <close> = io.open("/proc/self/cmdline")
-  return ((file and file:read(1024) or ""):gsub("%z$", ""):gsub("%z", " "))
+  local words = require("cudev.util.processes").read(system.pid(), "cmdline") or ""
+  return (words:sub(1, 1024):gsub("%z$", ""):gsub("%z", " "))
 end
 
 ---@param kind string

@@ -77,7 +77,10 @@ end
 local function attribute(gpu, leases, holdings)
   local memory = {}
   for _, lease in ipairs(leases) do
-    memory[lease.id] = gpu.processes ~= nil and not idle.hidden_job(gpu) and 0
+    memory[lease.id] = 0
+    if not gpu.processes or idle.hidden_job(gpu) then
+      memory[lease.id] = false
+    end
   end
   for _, process in ipairs(gpu.processes or {}) do
     local candidates = leases_of(process, leases, holdings)
@@ -106,7 +109,11 @@ local function leases_in(machine, found, holdings)
   local on_gpu = status.by_gpu(held)
   for _, gpu in ipairs(gpus.with_slices(machine)) do
     for id, bytes in pairs(attribute(gpu, on_gpu[gpu.uuid] or {}, holdings)) do
-      memory[id] = bytes and memory[id] ~= false and math.max(memory[id] or 0, bytes)
+      if not bytes or memory[id] == false then
+        memory[id] = false
+      else
+        memory[id] = math.max(memory[id] or 0, bytes)
+      end
     end
   end
   for _, note in ipairs(found) do

@@ -1,5 +1,6 @@
 -- The site's and the user's configuration files: Lua that returns defaults for any option.
 
+local environment = require("cudev.util.environment")
 local failure = require("cudev.util.failure")
 local files = require("cudev.util.files")
 local options = require("cudev.util.options")
@@ -41,13 +42,7 @@ function config.read_file(path, readers, what)
 end
 
 ---@return string
-function config.site_path()
-  local named = os.getenv("CUDEV_SITE_CONFIG") or ""
-  if named == "" then
-    return "/etc/cudev/config.lua"
-  end
-  return named
-end
+function config.site_path() return environment.get("CUDEV_SITE_CONFIG") or "/etc/cudev/config.lua" end
 
 ---@param readers cudev.OptionReaders
 ---@return table site

@@ -164,7 +164,7 @@ end
 ---@param distance integer
 ---@param seconds number
 function Waiter:watch(holdings, distance, seconds)
-  local in_its_way = tables.merge(holdings.queue and holdings.queue.played or {})
+  local in_its_way = tables.merge((holdings.queue or {}).played or {})
   for _, lease in pairs(holdings.live) do
     in_its_way[#in_its_way + 1] = lease
   end

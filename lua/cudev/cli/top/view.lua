@@ -48,7 +48,12 @@ local function right(value, width) return ("%" .. width .. "s"):format(text.clip
 ---@param value number?
 ---@param width integer
 ---@return string
-local function figure(format, value, width) return right(value and format:format(value) or "-", width) end
+local function figure(format, value, width)
+  if not value then
+    return right("-", width)
+  end
+  return right(format:format(value), width)
+end
 
 ---@param words string
 ---@param mark string?
