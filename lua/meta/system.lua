@@ -58,7 +58,7 @@ function system.execute(words) end
 ---@param path string Looked for on this process's PATH.
 ---@param words string[]
 ---@param environment string[] As NAME=value.
----@param descriptors (integer|file*)[] These become 0, 1, 2 and on; -1 is /dev/null. It gets no other.
+---@param descriptors (integer|file*)[] These become 0, 1, 2 and on; -1 is /dev/null, or after 2 nothing.
 ---@return integer? pid 0 for a daemon.
 ---@return string?, integer?
 function system.spawn(kind, path, words, environment, descriptors) end

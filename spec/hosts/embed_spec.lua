@@ -195,11 +195,7 @@ describe("Lua states that open and close", function()
 end)
 
 describe("examples/pytorch.py", function()
-  local FIND_TORCH = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('torch'))"
-  local usable = helper.has_gpu
-    and not helper.sanitized
-    and helper.has_program("python3")
-    and helper.run({ "python3", "-c", FIND_TORCH }).status == 0
+  local usable = helper.has_gpu and not helper.sanitized and helper.has_python_module("torch")
   local it = helper.needing("pytorch", usable)
 
   it("shares tensors both ways, in stream order, and leaves PyTorch working", function()

@@ -67,7 +67,10 @@ describe("jobs", function()
 
   it("keep their lease when their keeper is killed, and are lost and not tried again", function()
     local d <close> = Desk.new(1)
-    d:await(d:shell("echo up >up; " .. gate("go") .. RECORD .. "; false", { "--retries", 2 }), "running")
+    d:await(
+      d:shell("exec 3>&1 4>&1; echo up >up; " .. gate("go") .. RECORD .. "; false", { "--retries", 2 }),
+      "running"
+    )
     d:await_file("up")
     d:kill("cudev-keeper")
     d:await(d:shell(RECORD), "held by")
@@ -95,7 +98,7 @@ describe("jobs", function()
     d:await(d:shell(RECORD), "held by")
     d:await_file("up")
     for _, name in ipairs({ "cudev-dispatcher", "cudev-keeper", "sleep" }) do
-      helper.run({ "kill", "-TERM", d:processes(name) })
+      d:kill(name, "TERM")
     end
     d:await_quiet()
     assert.is_nil(d:read("ran"))

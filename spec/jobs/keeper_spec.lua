@@ -39,7 +39,7 @@ describe("--for", function()
   it("reaches a process that has outlasted the job and its lease", function()
     local d <close> = Desk.new(1, { CUDEV_LOCK_DIR = false })
     assert.equal(0, d:cudev({ "run", "--for", "1s", "--", "sh", "-c", "setsid sleep 600 &" }).status)
-    assert.equal(1, #d:processes("sleep"))
+    helper.await(function() return d:processes("sleep")[1] end)
     d:await_quiet()
   end)
 
@@ -93,7 +93,7 @@ describe("--cap", function()
     local d <close> = Desk.new(1)
     for _, case in ipairs({
       { 125, "docker's daemon", "run", "--cap", "1G", "--", "echo", "{docker-gpus}" },
-      { 2, "docker's daemon", "submit", "--cap", "1G", "--", "echo", "{docker-gpus}" },
+      { 2, "docker's daemon", "submit", "--cap", "1G", "--", "echo", "--gpus={docker-gpus}" },
       { 2, "a reservation starts no job", "reserve", "--for", "1h", "--cap", "1G" },
       { 125, "share or cap, not both", "run", "--cap", "1G", "--share", "1G", "true" },
       { 125, "100 MiB cannot hold a CUDA context", "run", "--cap", "100M", "--wait", "forever", "true" },

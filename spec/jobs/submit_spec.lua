@@ -84,9 +84,37 @@ describe("a submitted job", function()
     assert.matches("cancelled already, since job 2", d:cudev({ "submit", "--after", "2", "true" }).stderr)
     assert.matches("not queued again: 4, since job 2 did not succeed", d:cudev({ "retry", "4" }).stderr)
     d:write("mended")
-    d:cudev({ "retry", "2,4-5" })
+    assert.matches("queued again: 2,4%-6", d:cudev({ "retry", "--failed" }).stderr)
     assert.equal(0, d:cudev({ "jobs", "--wait", "1-5" }).status)
     assert.equal("1\n3\n4\n5\n", d:read("order"))
+  end)
+
+  it("starts in the folder that has its folder's name by then, or fails if there is none", function()
+    local d <close> = Desk.new(1)
+    local replaced, gone = helper.folder(), helper.folder()
+    d:shell(gate("go"))
+    d:await(d:submit({ "ls" }, { cwd = replaced }), "held by")
+    helper.run({ "sh", "-c", 'mv "$0" "$0.old" && mkdir "$0" && touch "$0/new"', replaced })
+    d:write("go")
+    assert.equal("new\n", d:cudev({ "logs", "-f", 2 }).stdout)
+    d:shell(gate("again"))
+    d:await(d:submit({ "true" }, { cwd = gone }), "held by")
+    os.remove(gone)
+    d:write("again")
+    assert.matches("folder cannot be entered", d:await(4, "failed").reason)
+  end)
+
+  it("whose policy has gone, or whose ledger cannot be made, holds back no other", function()
+    local d <close> = Desk.new(1)
+    d:shell(gate("go"))
+    d:shell("true", { "--after", "1", "--policy", d:write("p.lua", "return {}") })
+    d:submit({ "true" }, { env = { CUDEV_LOCK_DIR = "/proc/none" } })
+    d:shell("true")
+    os.remove(d.folder .. "/p.lua")
+    d:write("go")
+    d:await(4, "done")
+    assert.matches("p.lua: No such file", d:await(2, "failed").reason)
+    assert.equal("queued", d:await(3, "ledger").state)
   end)
 
   it("gives up when its --wait is over", function()
@@ -146,6 +174,13 @@ describe("the queue", function()
     assert.equal(0, d:cudev({ "jobs", "--wait", "1-4" }).status)
   end)
 
+  it("lets a job pass one that waits only for its own --max-held", function()
+    local d <close> = Desk.new(3)
+    d:submit({ "--max-held", "1", "--file", d:write("list", (gate("go") .. "\n"):rep(2)) })
+    d:await(d:shell("true"), "done")
+    assert.matches("^GPUs 1%-2: you would hold 2 GPUs, over max_held of 1", d:await(2, "GPUs 1-2").reason)
+  end)
+
   it("has only its front among the ledger's waiters, so that others' requests get their turn", function()
     local d <close> = Desk.new(1)
     d:submit({ "--file", d:write("list", (gate("go") .. "echo job >>order\n"):rep(4)) })
@@ -193,6 +228,7 @@ describe("submit", function()
       { 2, "has no command", "--file", d:write("empty", "# nothing\n\n") },
       { 2, "line 2 ends with a backslash", "--file", d:write("joined", "true\npython x.py \\\r\n  --lr 1\n") },
       { 2, "line 1 has a carriage return", "--file", d:write("mac", "# a sweep\rtrue\r") },
+      { 2, "line 1 has {docker%-gpus}", "--file", d:write("docker", "docker run --gpus {docker-gpus} x") },
       { 2, "UTF%-16", "--file", d:write("wide", "\255\254t\0") },
       { 2, "more than 100000 commands", "--file", d:write("long", (":\n"):rep(100001)) },
     }) do
@@ -238,7 +274,8 @@ describe("submit", function()
 end)
 
 describe("cancel", function()
-  local SPREAD = [[setsid sleep 600 & (env -i DESK="$DESK" setsid sleep 600 3>&- 4>&- &); echo up >up; sleep 600]]
+  local SPREAD =
+    [[setsid sleep 600 & (env -i DESK="$DESK" bash -c 'exec setsid sleep 600 10>&-' &); echo up >up; sleep 600]]
 
   it("ends every process of a job, frees its GPU, and takes a queued one out of both queues", function()
     local d <close> = Desk.new(1)
@@ -254,9 +291,9 @@ describe("cancel", function()
     assert.is_nil(d:read("ran"))
   end)
 
-  it("ends a job whose keeper was killed", function()
+  it("ends a job whose keeper was killed, even one that has closed its lease's descriptor", function()
     local d <close> = Desk.new(1)
-    d:shell("setsid sleep 600 & echo up >up; sleep 600")
+    d:submit({ "--", "bash", "-c", "exec 10>&-; setsid sleep 600 & echo up >up; sleep 600" })
     d:await_file("up")
     d:kill("cudev-keeper")
     assert.equal("running", d:await(1, "its keeper has gone").state)
@@ -284,6 +321,14 @@ describe("cancel", function()
     assert.equal("cudev: nothing was queued or running\n", d:cudev({ "cancel", "--all" }).stderr)
     d:cudev({ "cancel", "2" })
     assert.same({ 143, "cancelled cancelled" }, { second:wait().status, d:states() })
+  end)
+
+  it("ends a run of which only a child is left", function()
+    local d <close> = Desk.new(1)
+    d:cudev({ "run", "--", "sh", "-c", "sleep 600 &" })
+    helper.await(function() return d:states() == "running" end)
+    d:cudev({ "cancel", "1" })
+    assert.same({ "cancelled", {} }, { d:states(), d:processes("sleep") })
   end)
 
   it("never signals a process that merely has the id of a lease's", function()

@@ -83,13 +83,21 @@ describe("the site's rules", function()
     assert.equal(1, #lease_of(d, { "--note", "n" }).gpus)
   end)
 
-  it("are those of the time at which a submitted job starts", function()
+  it("are those of the time at which a submitted job starts, which waits while their file is broken", function()
     local d <close> = site("return {}")
-    d:await(d:shell(Desk.gate("go")), "running")
-    d:shell("true", { "--after", "1" })
-    d:write("rules.lua", "return { admit = function() return false, 'closed for repairs' end }")
+    d:shell(Desk.gate("go"), { "-n", "all" })
+    d:await(d:shell("true", { "--note", "late" }), "held by")
+    d:shell('cudev list --json --machine "$MACHINE" >status')
+    d:write("rules.lua", "return { max_time = ")
     d:write("go")
-    assert.matches("closed for repairs", d:await(2, "failed").reason)
+    assert.equal("queued", d:await(2, "rules.lua:1").state)
+    d:write(
+      "rules.lua",
+      "return { max_time = '1h', admit = function(request) return not request.note, 'no notes' end }"
+    )
+    assert.equal("failed", d:await(2, "no notes").state)
+    d:await(3, "done")
+    assert.matches('"deadline"', d:read("status"))
   end)
 
   it("refuse every request, with file and line, if one throws or gives nonsense; check only warns", function()

@@ -99,9 +99,9 @@ function Desk:processes(name)
   end)
 end
 
-function Desk:kill(name)
+function Desk:kill(name, signal)
   for _, pid in ipairs(self:processes(name)) do
-    native.kill(pid, "KILL")
+    native.kill(pid, signal or "KILL")
   end
 end
 

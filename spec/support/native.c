@@ -68,8 +68,8 @@ static int wait_for(lua_State *L)
 /* kill(pid or -group, "KILL") */
 static int send_signal(lua_State *L)
 {
-    static const char *const names[] = {"INT", "TERM", "KILL", "STOP", "CONT", NULL};
-    static const int numbers[] = {SIGINT, SIGTERM, SIGKILL, SIGSTOP, SIGCONT};
+    static const char *const names[] = {"INT", "TERM", "KILL", "STOP", "CONT", "HUP", NULL};
+    static const int numbers[] = {SIGINT, SIGTERM, SIGKILL, SIGSTOP, SIGCONT, SIGHUP};
     lua_pushboolean(L,
                     kill((pid_t)luaL_checkinteger(L, 1), numbers[luaL_checkoption(L, 2, NULL, names)]) == 0);
     return 1;

@@ -82,7 +82,7 @@ describe("cudev top", function()
       local window <close> = open_top(d.flags, d.env)
       assert.equal("1 0\n", window:tmux("display", "-p", "#{alternate_on} #{cursor_flag}").stdout)
       if ending:find("^%u+$") then
-        helper.run({ "kill", "-" .. ending, d:processes("lua5.4") })
+        d:kill("lua5.4", ending)
       else
         window:keys(ending)
       end

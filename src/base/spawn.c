@@ -35,12 +35,16 @@ static int arrange_descriptors(const cudev_program *program, int report)
         fail(report);
     for (int i = 0; i < count; i++) {
         moved[i] = fcntl(program->descriptors[i], F_DUPFD, count + 1);
-        if (moved[i] < 0 && errno == EBADF)
-            moved[i] = fcntl(open("/dev/null", O_RDWR), F_DUPFD, count + 1);
-    }
-    for (int i = 0; i < count; i++)
-        if (dup2(moved[i], i) < 0)
+        if (moved[i] < 0 && errno != EBADF)
             fail(moved_report);
+    }
+    int nothing = fcntl(open("/dev/null", O_RDWR), F_DUPFD, count + 1);
+    for (int i = 0; i < count; i++) {
+        if (moved[i] < 0 && i > STDERR_FILENO)
+            close(i);
+        else if (dup2(moved[i] < 0 ? nothing : moved[i], i) < 0)
+            fail(moved_report);
+    }
     if (dup3(moved_report, count, O_CLOEXEC) < 0)
         fail(moved_report);
     close_from(count + 1);

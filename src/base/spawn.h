@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-enum { CUDEV_MOST_DESCRIPTORS = 8 };
+enum { CUDEV_MOST_DESCRIPTORS = 12 };
 
 typedef struct {
     enum {
@@ -15,8 +15,8 @@ typedef struct {
     } kind;
     const char *path; /* looked for on this process's PATH */
     char *const *words, *const *environment;
-    int descriptors[CUDEV_MOST_DESCRIPTORS]; /* these become 0, 1, 2 and on; one that is not open, /dev/null
-                                              */
+    /* These become 0, 1, 2 and on. For one that is not open, a standard stream gets /dev/null. */
+    int descriptors[CUDEV_MOST_DESCRIPTORS];
     int descriptor_count;
 } cudev_program;
 

@@ -12,8 +12,11 @@ local POLL, POLLS_FOR_A_TENDING = 0.1, 10
 ---@return integer copied_to
 local function copy(path, from)
   local file <close>, message = io.open(path, "rb")
-  failure.check(file, message):seek("set", from)
+  if failure.check(file, message):seek("end") < from then -- the job has emptied it
+    from = 0
+  end
   ---@cast file -nil
+  file:seek("set", from)
   for chunk in file:lines(1 << 16) do
     console.write(chunk)
   end

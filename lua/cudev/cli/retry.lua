@@ -8,6 +8,11 @@ local tables = require("cudev.util.tables")
 
 local MAY_RETRY = tables.set({ "failed", "cancelled", "lost" })
 
+local FAILED_AND_FOLLOWERS = ([[jobs.id IN (WITH RECURSIVE again (id) AS (
+  SELECT id FROM jobs WHERE %s AND submission NOT NULL
+  UNION SELECT jobs.id FROM again JOIN needs ON job = again.id JOIN jobs USING (submission)
+    WHERE state = 'cancelled' AND NOT is_cancelled) SELECT id FROM again)]]):format(history.FAILED)
+
 ---@param job table
 ---@return string? obstacle
 local function obstacle_to(job)
@@ -41,7 +46,7 @@ return {
   examples = { "cudev retry 12", "cudev retry --failed --first" },
   define = function(command)
     command:argument("ids", "Their numbers, or ranges such as 3-9."):argname("ID"):args("*")
-    command:flag("--failed", "All that jobs --failed shows.")
+    command:flag("--failed", "All that jobs --failed shows, and those that were after them.")
     command:flag("--first", "Put them at the front of your queue.")
   end,
   run = function(args)
@@ -54,7 +59,7 @@ return {
     if store then
       by_obstacle = store:transaction(function()
         if args.failed then
-          return retry(store, history.select(store, history.FAILED .. " AND submission NOT NULL"), args.first)
+          return retry(store, history.select(store, FAILED_AND_FOLLOWERS), args.first)
         end
         return retry(store, history.find(store, ids), args.first)
       end)

@@ -13,6 +13,8 @@ local function flaw_of(line)
     return "has a carriage return in it; save the file with LF or CRLF line ends"
   elseif #line:reverse():match("^\\*") % 2 == 1 then
     return "ends with a backslash, but each line is a job of its own; join the lines"
+  elseif line:find("{docker-gpus}", 1, true) then
+    return "has {docker-gpus}, which is filled in only as a word of its own after --"
   elseif #line > LONGEST_WORD then
     return "is longer than 128 KiB, which is the limit"
   end

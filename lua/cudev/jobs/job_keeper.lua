@@ -30,16 +30,22 @@ local function read_job(store, id)
   return job
 end
 
+---Enters the job's folder, and reads its options under the present rules.
 ---@param job table
 ---@return cudev.Request
 local function request_of(job)
   local is_there, message = system.enter_folder(job.cwd)
   if not is_there then
     failure.raise("BAD_INPUT", "its folder cannot be entered: %s", message)
-  elseif job.machine then
-    require("cudev.machine.replay").use(job.machine)
   end
-  local request = require("cudev.jobs.submit").request_for(job.options, job.command)
+  local ok, request = pcall(require("cudev.jobs.submit").request_for, job.options, job.command)
+  if not ok then
+    local problem = request --[[@as any]]
+    if failure.is(problem) and not problem.is_of_settings then
+      problem.code = "BAD_INPUT" -- a policy file that has gone, say, or a refusal by the rules
+    end
+    error(problem, 0)
+  end
   request.is_unattended = true
   if job.options.wait then
     request.wait = math.max(job.queued + request.wait - system.wall_clock(), 1e-3)
@@ -49,12 +55,20 @@ local function request_of(job)
   return request
 end
 
+---@param front cudev.Front
+---@return string? words Of the earliest job that keeps GPUs from it.
+local function behind_whom(front)
+  local first = front.kept[tables.split(front.behind)[1]]
+  return first and "behind job " .. first
+end
+
 ---@param store cudev.Store
 ---@param front cudev.Front
----@param request cudev.Request
+---@param job table
 ---@param signals integer
 ---@return cudev.Grant
-local function await_gpus(store, front, request, signals)
+local function await_gpus(store, front, job, signals)
+  local request, has_waited = request_of(job), false
   function request.rules_out(gpu) return front.kept[gpu.uuid] and "kept for your job " .. front.kept[gpu.uuid] end
   function request.on_wait(decision, wanted)
     local now, awaits = queue.front(store, front.id), table.concat(tables.pluck(wanted, "uuid"), ",")
@@ -62,13 +76,26 @@ local function await_gpus(store, front, request, signals)
       failure.raise("MOVED", "its place in the queue has changed")
     end
     ---@cast now -nil
-    local reason = require("cudev.pick.obstacles")(decision)
+    local reason = behind_whom(front)
+    if decision.awaited[1] or not reason then
+      reason = require("cudev.pick.obstacles")(decision)
+    end
     if now.awaits ~= awaits or now.reason ~= reason then
       pcall(queue.note_waiting, store, front, awaits, reason)
       dispatch.ring(store)
     end
+    has_waited = true
   end
-  return require("cudev.pick").obtain(request)
+  local grant = require("cudev.pick").obtain(request)
+  local entry <close> = grant.entry
+  if has_waited then -- its folder may have been replaced meanwhile, or the rules changed
+    local now = request_of(job)
+    if now["for"] ~= request["for"] or now.max_held ~= request.max_held or now.least_cap ~= request.least_cap then
+      failure.raise("MOVED", "the rules have changed")
+    end
+  end
+  grant.entry = entry:keep()
+  return grant
 end
 
 ---@param store cudev.Store
@@ -82,31 +109,32 @@ local function fail_unstarted(store, id, reason)
   end)
 end
 
----A fault of the job's own fails it. One of the machine's may pass, so the job stays queued.
+local OWN_FAULTS = tables.set({ "BAD_INPUT", "USAGE", "UNSUPPORTED" })
+
+---A fault of the job's own fails it. Any other may pass, so the job stays queued; and if later jobs would meet the same
+---fault, it awaits every GPU and so keeps its turn.
 ---@param store cudev.Store
 ---@param front cudev.Front
 ---@param problem any
 ---@param is_late boolean Whether its own `wait` is over.
 local function give_up(store, front, problem, is_late)
   if not failure.is(problem) then
-    fail_unstarted(store, front.id, tostring(problem))
+    return fail_unstarted(store, front.id, tostring(problem))
   elseif problem.code == "MOVED" then
     return
-  elseif
-    problem.code == "BAD_INPUT"
-    or problem.code == "USAGE"
-    or problem.code == "UNSUPPORTED"
-    or problem.is_ruled
-  then
-    fail_unstarted(store, front.id, problem.message)
-  elseif is_late then
-    fail_unstarted(store, front.id, "it could not start within its --wait: " .. problem.message:gsub("^after .-, ", ""))
-  elseif problem.code == "NO_MATCH" and front.behind ~= "" then
-    queue.note_waiting(store, front, "", "behind job " .. select(2, next(front.kept)))
-  elseif problem.code == "NO_MATCH" then
-    queue.note_waiting(store, front, "", table.concat({ "no GPU could fit it now", problem.details[1] }, ": "))
+  elseif OWN_FAULTS[problem.code] and not problem.is_of_settings then
+    return fail_unstarted(store, front.id, problem.message)
+  end
+  local reason, awaits = problem.message:gsub("^after .-, ", ""), nil
+  if problem.code == "NO_MATCH" then
+    reason, awaits = behind_whom(front) or table.concat({ "no GPU could fit it now", problem.details[1] }, ": "), ""
+  elseif problem.code == "IO" and not problem.is_of_settings then
+    awaits = "" -- its own ledger, say
+  end
+  if is_late then
+    fail_unstarted(store, front.id, "it could not start within its --wait: " .. reason)
   else
-    queue.note_waiting(store, front, nil, problem.message)
+    queue.note_waiting(store, front, awaits, reason)
   end
 end
 
@@ -145,7 +173,8 @@ end
 local function run(keeper, job, prepared, entry)
   local log, status = keeper.errors, nil
   local variables = tables.merge(job.environment, prepared.variables, { CUDEV_JOB = os.getenv("CUDEV_JOB") })
-  local descriptors = tables.joined({ -1, log, log }, entry:descriptors())
+  local descriptors = { -1, log, log, -1, -1, -1, -1, -1, -1, -1 } -- a shell's redirections would close those up to 9
+  descriptors = tables.joined(descriptors, entry:descriptors())
   system.adopt_orphans()
   system.set_umask(job.umask)
   local pid, message, errno =
@@ -190,7 +219,10 @@ end
 ---@return cudev.Keeper? keeper nil if the job did not start.
 local function keep(store, front, job)
   local signals = assert(system.catch_signals(SIGNALS.TERM))
-  local grant = await_gpus(store, front, request_of(job), signals)
+  if job.machine then
+    require("cudev.machine.replay").use(job.machine)
+  end
+  local grant = await_gpus(store, front, job, signals)
   local entry <close> = grant.entry
   local prepared = launch.prepare(grant, job.command, job.options.format == "uuid")
   local account = prepared.brief.account

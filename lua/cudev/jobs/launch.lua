@@ -36,7 +36,7 @@ local FOR_DOCKER = "{docker-gpus}"
 ---@return table extras For its request.
 function launch.extras(words, seconds)
   local function cap_obstacle()
-    if tables.set(words)[FOR_DOCKER] then
+    if table.concat(words, " "):find(FOR_DOCKER, 1, true) then
       return "a container is started by docker's daemon, and not by this job"
     end
     return require("cudev.lease.cap").obstacle(words[1])
@@ -125,7 +125,8 @@ function launch.start_keeper(grant, brief)
   failure.check(file:seek("set"))
   local watch = system.watch(system.pid())
   local variables = launch.outside_variables()
-  local program = interpreter.program("cudev-keeper", variables, "cudev.jobs.run_keeper", brief.record.id, watch ~= nil)
+  local program =
+    interpreter.program("cudev-keeper", variables, "cudev.jobs.run_keeper", brief.record.id, watch ~= nil, #descriptors)
   interpreter.start_daemon(program, tables.joined({ file, watch or -1, io.stderr }, descriptors))
   for _, descriptor in ipairs(descriptors) do
     failure.check(system.keep_across_exec(descriptor))

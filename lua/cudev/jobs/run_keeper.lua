@@ -7,7 +7,7 @@ local processes = require("cudev.util.processes")
 local system = require("cudev.core").system
 
 ---The descriptors that launch.start_keeper gives it. The second is readable once the job has ended.
-local BRIEF, JOB, ERRORS, LEASE = 3, 4, 5, { 6, 7 }
+local BRIEF, JOB, ERRORS, FIRST_OF_LEASE = 3, 4, 5, 6
 local POLL = 0.02
 
 ---@return cudev.Brief
@@ -34,7 +34,8 @@ end
 
 ---@param _ string The lease's id, by which `cancel` finds this process.
 ---@param can_watch boolean False before Linux 5.3.
-return function(_, can_watch)
+---@param lease_descriptors integer How many.
+return function(_, can_watch, lease_descriptors)
   system.set_name("cudev-keeper")
   local brief = read_brief()
   local keeper = Keeper.new(brief, ERRORS)
@@ -59,7 +60,7 @@ return function(_, can_watch)
     keeper.errors = -1
   end
   keeper:await_end_of_lease(function()
-    for _, descriptor in ipairs(LEASE) do
+    for descriptor = FIRST_OF_LEASE, FIRST_OF_LEASE + lease_descriptors - 1 do
       system.close(descriptor)
     end
   end)

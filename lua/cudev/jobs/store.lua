@@ -192,7 +192,7 @@ end
 ---@param path string?
 local function refuse_root_in(path)
   local _, owner = system.inode_of(path or "/")
-  if system.uid() == 0 and (owner or 0) ~= 0 then
+  if system.uid() == 0 and owner and owner ~= 0 then
     failure.raise(
       "IO",
       "%s belongs to %s, so root keeps no jobs there; set CUDEV_STATE_DIR",

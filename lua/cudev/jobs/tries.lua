@@ -121,22 +121,27 @@ function tries.finish(store, id, outcome, usage)
   end)
 end
 
----@param try { record: string? }
----@return cudev.Record? lease While it is held.
+---@param try { lease: string?, record: string? }
+---@return cudev.Record? lease While it is held; or what will find its processes, while one is left.
 function tries.lease_of(try)
   local folder, name = (try.record or ""):match("^(.*)/(.*)$")
   local stored = folder and core.read_record(folder, name)
   if stored then
     return records.decode(stored)
   end
+  ---@type any
+  local ended = { id = try.lease, file = name or try.lease }
+  if try.lease and require("cudev.jobs.members").of(ended):are_any_left() then
+    return ended
+  end
 end
 
 ---@param store cudev.Store
----@return integer[] ids Of the jobs that are marked as running, and have neither a keeper nor a lease.
+---@return integer[] ids Of the jobs that are marked as running, and have no keeper, lease or process.
 local function abandoned(store)
   local ids = {}
   for _, try in
-    ipairs(store:run("SELECT job, record FROM jobs JOIN tries ON tries.id = last_try WHERE state = 'running'"))
+    ipairs(store:run("SELECT job, lease, record FROM jobs JOIN tries ON tries.id = last_try WHERE state = 'running'"))
   do
     if not store:is_locked(try.job) and not tries.lease_of(try) then
       table.insert(ids, try.job)

@@ -25,7 +25,7 @@ end
 ---@param readers cudev.OptionReaders
 ---@param what string
 ---@return table
-function config.read_file(path, readers, what)
+local function read_values(path, readers, what)
   local given, source = files.run(path, what)
   local values = {}
   for key, value in pairs(given) do
@@ -39,6 +39,20 @@ function config.read_file(path, readers, what)
     values[key] = result
   end
   return values
+end
+
+---@param path string
+---@param readers cudev.OptionReaders
+---@param what string
+---@return table
+function config.read_file(path, readers, what)
+  local ok, result = pcall(read_values, path, readers, what)
+  if ok then
+    return result
+  elseif failure.is(result) then
+    result.is_of_settings = true
+  end
+  error(result, 0)
 end
 
 ---@return string

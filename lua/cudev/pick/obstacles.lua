@@ -34,18 +34,32 @@ local function held_by(group)
   return "held by " .. table.concat(tables.keys(users), ", ")
 end
 
+---@param decision cudev.Decision
+---@return cudev.Gpu[] eligible Those that are free but out of turn, then the leased ones, then the rest.
+local function most_telling_first(decision)
+  local awaited, out_of_turn, leased, rest = tables.set(decision.awaited), {}, {}, {}
+  for _, gpu in ipairs(decision.eligible) do
+    if gpu.leases[1] then
+      table.insert(leased, gpu)
+    elseif awaited[gpu] then
+      table.insert(out_of_turn, gpu)
+    else
+      table.insert(rest, gpu)
+    end
+  end
+  return tables.joined(tables.joined(out_of_turn, leased), rest)
+end
+
 ---@param decision cudev.Decision One that chose nothing.
 ---@return string
 return function(decision)
   local fits, groups, order = tables.set(decision.candidates), {}, {}
-  for _, gpu in ipairs(tables.filter(decision.eligible, function(gpu) return not fits[gpu] end)) do
+  for _, gpu in ipairs(tables.filter(most_telling_first(decision), function(gpu) return not fits[gpu] end)) do
     local reason = decision.reasons[gpu]
     if gpu.leases[1] then
       reason = LEASED
     end
-    if not groups[reason] and reason == LEASED then
-      table.insert(order, 1, reason)
-    elseif not groups[reason] then
+    if not groups[reason] then
       table.insert(order, reason)
     end
     table.insert(tables.group(groups, reason), gpu)

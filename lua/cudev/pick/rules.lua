@@ -70,8 +70,7 @@ end
 ---@param site cudev.Rules
 ---@param reason any
 local function refuse(site, reason)
-  local message = ("refused by the site's rules (%s): %s"):format(site.path, tostring(reason))
-  failure.throw({ code = "NO_MATCH", message = message, is_ruled = true })
+  failure.raise("NO_MATCH", "refused by the site's rules (%s): %s", site.path, tostring(reason))
 end
 
 ---@param site cudev.Rules
@@ -114,7 +113,7 @@ function rules.settle_time(site, seconds)
 end
 
 ---What `admit` is shown of a request.
-local SHOWN = { "count", "share", "cap", "for", "note", "command", "min_free", "name", "wait", "is_reservation" }
+local SHOWN = { "count", "share", "cap", "for", "note", "command", "min_free", "name", "is_reservation" }
 
 ---@param site cudev.Rules
 ---@param request cudev.Request

@@ -221,8 +221,10 @@ function Waiter:wait(decision, holdings, read)
     if self.pending.request.kind == "lease" then
       self:enrol(decision, holdings)
     end
-    if self.pending.request.on_wait then
-      self.pending.request.on_wait(decision, self:worth_keeping(decision, holdings))
+    local request = self.pending.request
+    if request.on_wait then
+      local function is_within_limit(gpu) return not holdings:over_limit({ gpu }, request) end
+      request.on_wait(decision, tables.filter(self:worth_keeping(decision, holdings), is_within_limit))
     end
     self:pause(holdings, seconds)
     holdings, seconds = read(), RECHECK

@@ -7,7 +7,7 @@ local failure = {}
 ---@field message string One line.
 ---@field details string[]? More lines, such as each GPU's verdict.
 ---@field unanswered boolean? A TIMEOUT that is the driver's, not a wait's.
----@field is_ruled boolean? A NO_MATCH that the site's rules gave, not the machine.
+---@field is_of_settings boolean? A file of configuration or rules is at fault, and so every request fails alike.
 local Failure = {}
 
 ---@return string
