@@ -39,10 +39,8 @@ __device__ inline double difference(double a, double b)
 }
 __device__ inline double difference(int64_t a, int64_t b)
 {
-    // Converting is slow. A half is put into the fraction of 2^84 or 2^52 instead, and that power cancels.
-    auto high = [](int64_t x) { return __hiloint2double(0x45300000, int(x >> 32) ^ (1 << 31)); };
-    auto low = [](int64_t x) { return __hiloint2double(0x43300000, int(x)); };
-    return (high(a) - high(b)) + (low(a) - low(b));
+    return fma(double(int(a >> 32)) - double(int(b >> 32)), 0x1p32,
+               double(unsigned(a)) - double(unsigned(b)));
 }
 __device__ inline double difference(int64_t a, double b)
 {

@@ -23,6 +23,7 @@ static void step(void)
         raise(SIGKILL);
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-macro-parentheses) */
 #define BEFORE(type, name, parameters, arguments)                       \
     type name parameters                                                \
     {                                                                   \
@@ -30,7 +31,6 @@ static void step(void)
         return ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))arguments; \
     }
 
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-macro-parentheses) */
 BEFORE(int, fsync, (int fd), (fd))
 BEFORE(int, fdatasync, (int fd), (fd))
 BEFORE(int, unlink, (const char *path), (path))
