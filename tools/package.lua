@@ -70,7 +70,7 @@ end
 local MANUAL = [[
 .TH CUDEV 1 "" "cudev %s" "User Commands"
 .SH NAME
-cudev \- list, choose and lease NVIDIA GPUs
+cudev \- share NVIDIA GPUs: leases, caps, a queue, and who uses what
 .SH SYNOPSIS
 .nf
 %s
@@ -78,6 +78,22 @@ cudev \- list, choose and lease NVIDIA GPUs
 .SH COMMANDS
 %s.SH EXIT STATUS
 %s
+.SH ENVIRONMENT
+.TP
+.B CUDEV_LOCK_DIR
+The ledger of leases, in place of /dev/shm/cudev and /var/tmp/cudev.
+.TP
+.B CUDEV_STATE_DIR
+Your jobs and their logs, in place of ~/.local/state/cudev/HOSTNAME.
+.TP
+.B CUDEV_SITE_CONFIG
+The site's defaults, in place of /etc/cudev/config.lua. Its rules are in rules.lua, beside that file.
+.TP
+.B CUDEV_MACHINE
+A machine to replay, as for \-\-machine.
+.TP
+.BR CUDEV_LEASE ", " CUDEV_JOB
+Set for a job: its lease's id, and its number if it was submitted.
 .SH SEE ALSO
 .BR nvidia\-smi (1)
 ]]

@@ -116,10 +116,14 @@ describe("a cap on a real GPU #heavy", function()
     end
   end)
 
-  it("is safe with threads and forks", function()
-    local job = start_capped(2 * GIB, { CLIENT, "retain 0", "threads async 20", "give_all", "take plain 1400" })
-    assert.same({ 0, 0, 0, 0 }, answers(job, 4))
-  end)
+  -- Not both at once: a child's call into the real driver may wait for ever for a lock that another thread had.
+  for _, steps in ipairs({ { "threads_only async 20", "give_all" }, { "take plain 100", "fork" } }) do
+    it("leaves its room whole after " .. table.concat(steps, " and "), function()
+      local job = start_capped(2 * GIB, { CLIENT, "retain 0", steps, "take plain 1300", "take plain 1300" })
+      local results = answers(job, 5)
+      assert.same({ 0, 0, 0, 2 }, { results[1], results[2], results[4], results[5] })
+    end)
+  end
 
   it("lets three jobs each fill a third of the GPU", function()
     local third = gpu.memory_free // 3

@@ -265,13 +265,13 @@ static long fork_and_try(bool stays)
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
-/* Eight threads take and give, while this one forks. */
-static long churn_in_threads(taking request)
+/* Eight threads take and give, while this one forks so many times. */
+static long churn_in_threads(taking request, int forks)
 {
     pthread_t threads[8];
     for (int i = 0; i < 8; i++)
         pthread_create(&threads[i], NULL, churn, &request);
-    for (int i = 0; i < 20; i++)
+    for (int i = 0; i < forks; i++)
         unexpected += fork_and_try(false) != NOT_INITIALIZED;
     for (int i = 0; i < 8; i++)
         pthread_join(threads[i], NULL);
@@ -351,8 +351,8 @@ static long step(const char *verb, const char *word, long number)
         CU(cuGetProcAddress)("cuMemAlloc", (void **)&unknown, FUTURE, 0);
         return unknown();
     }
-    if (IS(verb, "threads"))
-        return churn_in_threads((taking){.kind = word, .bytes = bytes});
+    if (IS(verb, "threads") || IS(verb, "threads_only"))
+        return churn_in_threads((taking){.kind = word, .bytes = bytes}, IS(verb, "threads") ? 20 : 0);
     if (IS(verb, "fork") || IS(verb, "daemon"))
         return fork_and_try(IS(verb, "daemon"));
     if (IS(verb, "close")) { /* every descriptor; their numbers go to another file */

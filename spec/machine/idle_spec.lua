@@ -134,7 +134,9 @@ describe("a GPU under MPS", function()
     assert.matches("nvidia%-cuda%-mps, pid %d+, [^\n]*MPS server\n", driver:cudev({ "list" }).stdout)
     driver:processes(0, "MPSCompute", { ABSENT, GiB })
     assert.matches("in use by a process %(pid 999999%); %-%-share", driver:cudev({ "run", "true" }).stderr)
-    assert.equal(0, driver:cudev({ "run", "--share", "1G", "true" }).status)
+    local ledger = { CUDEV_LOCK_DIR = helper.path("ledger") }
+    assert.equal(0, driver:cudev({ "reserve", "--for", "1m", "--share", "1G" }, ledger).status)
+    assert.equal(0, driver:cudev({ "run", "--share", "1G", "true" }, ledger).status)
   end)
 end)
 
@@ -184,6 +186,14 @@ describe("MIG slices", function()
     local pool = { fake.slice_uuid(0), fake.slice_uuid(1) }
     assert.same({ pool, pool }, { parts[2].pool, parts[3].pool, parts[4].pool })
     assert.equal(pool[2] .. "\n", driver:cudev({ "pick", "--idle", "--where", "pool" }).stdout)
+  end)
+
+  it("of one pool are promised its memory once between them", function()
+    local driver, ledger = split(), { CUDEV_LOCK_DIR = helper.path("ledger") }
+    local function reserve(slice, size)
+      return driver:cudev({ "reserve", "--for", "1m", "--gpus", fake.slice_uuid(slice), "--share", size }, ledger).status
+    end
+    assert.same({ 0, 1, 0, 0 }, { reserve(0, "30G"), reserve(1, "30G"), reserve(2, "30G"), reserve(1, "10G") })
   end)
 
   it("answer to the names that drivers before 470 gave them", function()

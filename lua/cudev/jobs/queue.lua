@@ -12,6 +12,13 @@ local queue = {}
 
 local MOST_FRONTS = 16
 
+-- It steps through the index from one line to the next, so that the length of a line costs nothing.
+local FRONTS = ([[WITH RECURSIVE lines (name) AS (SELECT min(line) FROM READY
+    UNION ALL SELECT (SELECT min(line) FROM READY AND line > name) FROM lines WHERE name NOT NULL)
+  SELECT id, line, queued, reason, awaits, awaits_behind FROM lines
+  JOIN jobs ON id = (SELECT id FROM READY AND line = name ORDER BY position LIMIT 1)
+  ORDER BY position LIMIT ?]]):gsub("READY", "jobs WHERE state = 'queued' AND is_blocked = 0")
+
 ---@class cudev.Front
 ---@field id integer
 ---@field line string
@@ -25,15 +32,7 @@ local MOST_FRONTS = 16
 ---@return cudev.Front[] fronts In order, up to the first that has not looked.
 function queue.fronts(store)
   local fronts, kept = {}, {}
-  local rows = store:run(
-    [[WITH RECURSIVE ready AS NOT MATERIALIZED (SELECT * FROM jobs WHERE state = 'queued' AND is_blocked = 0),
-      lines (name) AS (SELECT min(line) FROM ready
-        UNION ALL SELECT (SELECT min(line) FROM ready WHERE line > name) FROM lines WHERE name NOT NULL)
-      SELECT id, line, queued, reason, awaits, awaits_behind FROM lines
-      JOIN jobs ON id = (SELECT id FROM ready WHERE line = name ORDER BY position LIMIT 1)
-      ORDER BY position LIMIT ?]],
-    MOST_FRONTS
-  )
+  local rows = store:run(FRONTS, MOST_FRONTS)
   for _, front in ipairs(rows) do
     front.kept, front.behind = tables.merge(kept), table.concat(tables.keys(kept), ",")
     table.insert(fronts, front)

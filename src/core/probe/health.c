@@ -5,8 +5,8 @@
 
 static void report_memory_faults(probed_gpu *gpu, cudev_report *report)
 {
-    unsigned long long errors;
-    unsigned corrected, uncorrected, pending, failed;
+    unsigned long long errors = 0;
+    unsigned corrected = 0, uncorrected = 0, pending = 0, failed = 0;
     if (ASK(nvmlDeviceGetTotalEccErrors, NVML_MEMORY_ERROR_TYPE_UNCORRECTED, NVML_VOLATILE_ECC, &errors))
         report_reading(report, "ecc_errors", errors);
     if (ASK(nvmlDeviceGetRemappedRows, &corrected, &uncorrected, &pending, &failed)) {
@@ -23,7 +23,7 @@ static void report_slowdown(probed_gpu *gpu, cudev_report *report)
         SLOWDOWNS = nvmlClocksThrottleReasonHwSlowdown | nvmlClocksThrottleReasonHwThermalSlowdown |
                     nvmlClocksThrottleReasonHwPowerBrakeSlowdown
     };
-    unsigned long long reasons;
+    unsigned long long reasons = 0;
     if ((ASK(nvmlDeviceGetCurrentClocksEventReasons, &reasons) ||
          ASK(nvmlDeviceGetCurrentClocksThrottleReasons, &reasons)) &&
         reasons != ULLONG_MAX)
@@ -60,7 +60,7 @@ static const char *recovery_word(unsigned action)
 /* Drivers that lack the recovery action may have the two flags that it replaced. */
 static void report_recovery(probed_gpu *gpu, cudev_report *report)
 {
-    unsigned value;
+    unsigned value = 0;
     if (read_field(gpu, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, &value))
         cudev_report_text(report, "recovery_action", recovery_word(value));
     else if (read_field(gpu, NVML_FI_DEV_DRAIN_AND_RESET_STATUS, &value) && value)

@@ -52,7 +52,11 @@ return {
         .. FAILS
         .. "`NO_MATCH`, `TIMEOUT`, `NO_DRIVER`, `NO_DEVICE`, `BAD_INPUT` or `IO`.",
     },
-    { "cudev.acquire(options)", "The same, as a Lease." },
+    {
+      "cudev.acquire(options)",
+      "The same, as a Lease. It also takes `share`, `max_held` and `note`; and `cap`, a share that limits this \z
+        program's managers on those GPUs.",
+    },
     {
       'cudev.submit{ command = { "python", "train.py" }, … }',
       'Queues a job, and gives its number. It takes the options of a lease but for functions, and `["for"]`, `after`, \z
