@@ -47,20 +47,20 @@ local function at_rest(submit)
 end
 
 ---Copies a job that is done, as real use.
----@param first integer
----@param last integer
-local function lengthen_history(first, last)
+---@param count integer
+local function lengthen_history(count)
   local store <close> = Store.open()
   store:transaction(function()
     store:run("DELETE FROM jobs WHERE state != 'done'")
+    local last = store:value("SELECT max(id) FROM (SELECT id FROM jobs UNION ALL SELECT id FROM tries)")
     local sql = [[WITH RECURSIVE numbers (n) AS (SELECT ? UNION ALL SELECT n + 1 FROM numbers WHERE n < ?)
       INSERT INTO jobs (id, state, command, cwd, submitted, queued, ended, tries, last_try)
-      SELECT 1000000 + n, state, command, cwd, submitted, queued, ended - n, 1, 1000000 + n
+      SELECT n, state, command, cwd, submitted, queued, ended - n, 1, n
       FROM numbers, (SELECT * FROM jobs LIMIT 1)]]
-    store:run(sql, first, last)
+    store:run(sql, last + 1, last + count)
     sql = [[INSERT INTO tries SELECT id, id, '3f2a9c81d004', NULL, 'GPU-1', '0', 0.5, 1, ended - 70, ended - 60, ended,
-      'done', 0, NULL, 1 << 30, 50, 10, 9000 FROM jobs WHERE id >= 1000000 + ?]]
-    store:run(sql, first)
+      'done', 0, NULL, 1 << 30, 50, 10, 9000 FROM jobs WHERE id > ?]]
+    store:run(sql, last)
   end)
 end
 
@@ -69,7 +69,7 @@ local function ten_times(submit)
   local seconds, peak = processes.run(submit .. "--file " .. processes.write("sweep", ("true\n"):rep(100000)))
   processes.run("cudev cancel --all")
   measure.row("`submit --file` of 100,000 lines", ("%.1f s, %.0f MiB"):format(seconds, peak / 2 ^ 20), "")
-  lengthen_history(100001, 1000000)
+  lengthen_history(900000)
   local figures = { processes.run("cudev jobs") * 1e3, (processes.run("cudev report")) }
   measure.row("`jobs` and `report`, with 1,000,000", ("%.0f ms and %.1f s"):format(table.unpack(figures)), "")
 end
@@ -81,7 +81,7 @@ return function()
   measure.table("Jobs", "work", "result", "target")
   sweep(submit)
   at_rest(submit)
-  lengthen_history(1, 100000)
+  lengthen_history(100000)
   local jobs, report = measure.race(10, processes.timed("cudev jobs"), processes.timed("cudev report"))
   measure.row("`jobs`, with 100,000 in the history", measure.judge(jobs < 0.1, "%.0f ms", jobs * 1e3), "under 100")
   measure.row("`report` over those", measure.judge(report < 1, "%.2f s", report), "under 1")

@@ -191,7 +191,8 @@ describe("MIG slices", function()
   it("of one pool are promised its memory once between them", function()
     local driver, ledger = split(), { CUDEV_LOCK_DIR = helper.path("ledger") }
     local function reserve(slice, size)
-      return driver:cudev({ "reserve", "--for", "1m", "--gpus", fake.slice_uuid(slice), "--share", size }, ledger).status
+      local words = { "reserve", "--for", "1m", "--gpus", fake.slice_uuid(slice), "--share", size }
+      return driver:cudev(words, ledger).status
     end
     assert.same({ 0, 1, 0, 0 }, { reserve(0, "30G"), reserve(1, "30G"), reserve(2, "30G"), reserve(1, "10G") })
   end)
