@@ -173,15 +173,18 @@ describe("with the real NVRTC", function()
       print(m:kernel(a, "a", { "f32*", "i32*" }))
       print(m:kernel(b, "n::b<long>", { "i64", "f32*" }))
       print(m:kernel("#include <cuda_fp16.h>\n__global__ void c(__half *, __half) {}", "c", { "f16*", "f16" }))
+      local includes = "#include <cuda_bf16.h>\n#include <cub/block/block_reduce.cuh>\n"
+      print(m:kernel(includes .. "__global__ void d(__nv_bfloat162 *, unsigned short) {}", "d", { "bf16*", "f16" }))
     ]],
       cache
     )
-    assert.equal("Kernel a\nKernel n::b<long>\nKernel c\n", printed)
+    assert.equal("Kernel a\nKernel n::b<long>\nKernel c\nKernel d\n", printed)
     assert.equal(2, #entries(cache), "a source that includes files was kept")
   end)
 
   it("m:kernel gives BAD_INPUT and the log for a source that is wrong, or that differs from its parameters", function()
     local SOURCE = "__global__ void k(float *x, int n) {}"
+    local HALF = "#include <cuda_fp16.h>\n__global__ void k(const __half *x, __half y) {}"
     for call, cause in pairs({
       ['"\\n__global__ void k() { y = 1; }", "k", {}'] = 'kernel.cu(2): error: identifier "y" is undefined',
       ['SOURCE, "j", {}'] = 'identifier "j" is undefined',
@@ -190,8 +193,10 @@ describe("with the real NVRTC", function()
       ['SOURCE, "k", { "f32*", "f32" }'] = "parameter 2 of the kernel is not f32",
       ['SOURCE, "k", { "i32*", "i32" }'] = "parameter 1 of the kernel is not i32*",
       ['SOURCE, "k", { "i64", "i32" }'] = "parameter 1 of the kernel is not i64",
+      ['HALF, "k", { "u8*", "f16" }'] = "parameter 1 of the kernel is not u8*",
+      ['HALF, "k", { "f16*", "bf16" }'] = "parameter 2 of the kernel is not bf16",
     }) do
-      local printed = run(("local SOURCE = %q print(m:kernel(%s))"):format(SOURCE, call))
+      local printed = run(("local SOURCE, HALF = %q, %q print(m:kernel(%s))"):format(SOURCE, HALF, call))
       assert.matches("^nil\tcannot compile .*\tBAD_INPUT\n$", printed)
       assert.matches(cause, printed, 1, true)
     end

@@ -55,6 +55,8 @@ for _, backend in ipairs(helper.backends) do
         check({
           ["m:zeros({ rows = 3, cols = 4 })"] = "a shape is a list of lengths",
           ["m:scratch({ 3, dtype = 'f32' })"] = "the key dtype",
+          ["m:zeros({ 3, ncols = 4 })"] = "the key ncols",
+          ["a:reshape({ 4, order = 'F' })"] = "the key order",
           ["a:reshape({ [0] = 1, 4 })"] = "the key 0",
           ["m:array({ x = 1 })"] = "the key x",
           ["m:array({ [0] = 5, 1 })"] = "the key 0",

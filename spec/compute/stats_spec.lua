@@ -109,6 +109,22 @@ for _, backend in ipairs(helper.backends) do
       end
     end)
 
+    it("gives the whole's sum where a part's overflows, or wraps beside reals", function()
+      local up, down, half = saved({ 1.7e308, 1.7e308 }), saved({ -1.7e308, -1.7e308 }), saved({ 0.5 })
+      local wraps = saved({ 1 << 62, 1 << 62, 1 << 62, 1 << 62 }, "i64")
+      local function sum(paths) return json.decode(stats({ "--json", paths }).stdout).sum end
+      assert.same({ 0, "inf", 0 }, { sum({ up, down }), sum({ up, up }), sum({ wraps, wraps }) })
+      assert.same({ 2 ^ 64, 2 ^ 64 }, { sum({ wraps, half }), sum({ half, wraps }) })
+    end)
+
+    it("leaves a tensor that does not fit out of --each, whose list it does not merge", function()
+      local path = tensor_files.safetensors({ { "seed", "U64", "[1]", ("\255"):rep(8) }, { "w", "U8", "[1]", "\7" } })
+      local result = stats({ "--each", "--json", path })
+      assert.same({ "w" }, tables.pluck(json.decode(result.stdout), "name"))
+      assert.matches('"seed".*does not fit.*left out', result.stderr)
+      assert.matches("as with %-%-each", merged({ result.stdout }).stderr)
+    end)
+
     it("merges what a released cudev wrote with a shard of its own", function()
       local path = helper.write_to(helper.folder() .. "/a.npy", helper.read(saved({ 1, 2, 3, 6 }, "i32")))
       local released = '{"count":2,"nans":0,"infs":0,"sum":3,"mean":1.5,"var":0.25,"min":1,"max":2,'

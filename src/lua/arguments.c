@@ -42,7 +42,8 @@ void cudev_lua_check_no_more_after_text(lua_State *L, int last)
 /* With a string key and its value on top of the stack. */
 static bool is_harmless_name(lua_State *L, cudev_lua_list kind, lua_Integer length)
 {
-    static const char *const meant_to_count[] = {"rows", "cols", "columns", "dtype", NULL};
+    static const char *const meant_to_count[] = {"rows",    "row",   "nrows", "cols",  "col", "ncols",
+                                                 "columns", "dtype", "type",  "order", NULL};
     const char *name = lua_tostring(L, -2);
     if (!strcmp(name, "n")) /* from table.pack */
         return lua_isinteger(L, -1) && lua_tointeger(L, -1) == length;

@@ -84,6 +84,9 @@ local function reduce(args)
   return stats
 end
 
+---@param problem string
+local function leave_out(problem) console.note(problem .. ", so it is left out") end
+
 ---@param args table
 ---@return cudev.StatsRow[]
 local function reduce_each(args)
@@ -91,11 +94,14 @@ local function reduce_each(args)
   local sources = tables.filter(scan.sources(args.files), function(source)
     local problem = require("cudev.compute.tensors").unreadable(source.path, source.tensor)
     if problem then
-      console.note(problem .. ", so it is left out")
+      leave_out(problem)
     end
     return not problem
   end)
-  return on_a_gpu(args, function(manager) return scan.each(manager, sources, progress(scan.count(sources))) end)
+  return on_a_gpu(
+    args,
+    function(manager) return scan.each(manager, sources, progress(scan.count(sources)), leave_out) end
+  )
 end
 
 ---On one line, so that the outputs of tasks that share a pipe do not interleave.

@@ -119,6 +119,7 @@ for _, backend in ipairs(helper.backends) do
         { "truncated within its header", helper.write(helper.read(with("1234", a)):sub(1, 30)) },
         { "the header's length is wrong", helper.write(string.pack("<i8", -1) .. "{" .. a .. "}1234") },
         { "longer than 16 MiB, which is the limit", huge },
+        { "more than 300000 commas, which is the limit", raw('{"a":[' .. ("[],"):rep(300001) .. "1]}", "") },
       }) do
         fails("BAD_INPUT", case[1], m:load(case[2]))
       end

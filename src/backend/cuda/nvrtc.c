@@ -173,6 +173,7 @@ static cudev_status build(nvrtcProgram program, const cudev_source *source, char
                              "--disable-warnings",
                              "--no-source-include",
                              ("-I" CUDEV_TOOLKIT_LIBDIR "/../include"),
+                             ("-I" CUDEV_TOOLKIT_LIBDIR "/../include/cccl"), /* CUB's, since CUDA 13 */
                              "--no-cache"};
     /* From 12.9 on, NVRTC would keep a second copy in the driver's cache. Older ones refuse that last option.
      */

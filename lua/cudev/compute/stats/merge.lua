@@ -68,11 +68,31 @@ local function add_moments(total, part)
   end
 end
 
+---@param stats cudev.Stats
+---@return number sum Also where a sum of integers has wrapped.
+local function real_sum(stats)
+  if math.type(stats.sum) == "integer" and math.abs(stats.mean * stats.count) >= 2 ^ 63 then
+    return stats.mean * stats.count
+  end
+  return stats.sum
+end
+
+---@param total cudev.Stats
+---@param part cudev.Stats
+---@return number sum It wraps only if both are of integers.
+local function sum_of(total, part)
+  if math.type(total.sum) == "integer" and math.type(part.sum) == "integer" then
+    return total.sum + part.sum
+  end
+  return real_sum(total) + real_sum(part)
+end
+
 ---Of equal extremes, the one with the lower position wins.
 ---@param total cudev.Stats Is changed.
 ---@param part cudev.Stats
 ---@param offset integer How many elements of the whole come before the part's position 1.
 function merge.add(total, part, offset)
+  total.sum = sum_of(total, part)
   if part.count > 0 then
     add_moments(total, part)
     local argmin, argmax = part.argmin + offset, part.argmax + offset
@@ -83,8 +103,12 @@ function merge.add(total, part, offset)
       total.max, total.argmax = part.max, argmax
     end
   end
-  for _, key in ipairs({ "count", "nans", "infs", "sum" }) do
+  for _, key in ipairs({ "count", "nans", "infs" }) do
     total[key] = total[key] + part[key]
+  end
+  -- A part's sum may overflow where the whole's does not. No mean does.
+  if total.infs == 0 and (total.sum ~= total.sum or math.abs(total.sum) == math.huge) then
+    total.sum = total.mean * total.count
   end
 end
 

@@ -31,6 +31,8 @@ end
 local function restore(part)
   if type(part) ~= "table" then
     return merge.flaw(part)
+  elseif part[1] then
+    return "it is a list, as with --each, which --merge does not take"
   end
   for key, value in pairs(part) do
     if value == json.null then

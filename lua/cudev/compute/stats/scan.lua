@@ -126,21 +126,31 @@ end
 ---@param manager cudev.Manager
 ---@param sources cudev.Source[]
 ---@param advance fun(elements: integer)
+---@param leave_out fun(problem: string) Is called for a tensor with a value that cudev cannot hold.
 ---@return cudev.StatsRow[]
-function scan.each(manager, sources, advance)
+function scan.each(manager, sources, advance, leave_out)
   local uses = {}
   for _, source in ipairs(sources) do
     local name = source.tensor.name or source.path
     uses[name] = (uses[name] or 0) + 1
   end
-  return tables.map(sources, function(source)
+  local rows = {}
+  for _, source in ipairs(sources) do
     local tensor = source.tensor
     local name = tensor.name or source.path
     if tensor.name and uses[name] > 1 then
       name = source.path .. ":" .. name
     end
-    return { name = name, tensor = tensor, stats = scan.run(manager, { source }, 0, tensor.count, advance) }
-  end)
+    local ok, result = pcall(scan.run, manager, { source }, 0, tensor.count, advance)
+    if ok then
+      table.insert(rows, { name = name, tensor = tensor, stats = result })
+    elseif failure.is(result, "BAD_INPUT") then
+      leave_out(tostring(result))
+    else
+      error(result, 0)
+    end
+  end
+  return rows
 end
 
 return scan

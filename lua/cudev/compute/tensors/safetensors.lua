@@ -8,6 +8,8 @@ local text = require("cudev.util.text")
 local safetensors = {}
 
 local LENGTH_BYTES, HEADER_LIMIT, MOST_DIMENSIONS = 8, 16 << 20, 64
+---Decoding takes time for each value, and only then can anything be checked. A matrix's entry has five commas.
+local MOST_COMMAS = 300000
 
 ---@param value any
 ---@param kind "object"|"array"
@@ -114,6 +116,9 @@ end
 ---@param size integer Of the whole file.
 ---@return cudev.Tensor[] tensors In the order of their data. Their types may be ones that cudev does not read.
 function safetensors.parse(path, header, size)
+  if select(2, header:gsub(",", ",", MOST_COMMAS + 1)) > MOST_COMMAS then
+    failure.raise("BAD_INPUT", "%s: its header has more than %d commas, which is the limit", path, MOST_COMMAS)
+  end
   local entries, following = json.decode(header, 1, path .. ": its header")
   local data_offset, spans = LENGTH_BYTES + #header, {}
   if following or not is_json(entries, "object") then
