@@ -29,7 +29,7 @@ function watching.on_replay()
   measure.table("Watching a replayed machine", "work", "result", "target")
   for _, case in ipairs({
     { "`top`", function(second) view(watcher:look(second), 80, 24) end },
-    { "`metrics`", function() require("cudev.lease.metrics")(assert(cudev.status())) end },
+    { "`metrics`", function() require("cudev.lease.metrics")(assert(cudev.status()), true) end },
   }) do
     local start, bytes = measure.now(), growth(case[2])
     local figures =

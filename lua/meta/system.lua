@@ -155,6 +155,7 @@ function system.is_program(path) end
 ---@param path string
 ---@return integer? inode
 ---@return integer? owner
+---@return "file"|"directory"|"pipe"|"device"? kind A socket counts as a pipe.
 function system.inode_of(path) end
 
 ---The lock lasts until this process ends, or closes any of its descriptors of that file.

@@ -43,6 +43,15 @@ describe("--for", function()
     d:await_quiet()
   end)
 
+  it("keeps no pipe open once the command has ended", function()
+    local d <close> = Desk.new(1)
+    local line = 'cudev run --machine "$MACHINE" --for 1h -- sh -c "setsid sleep 600 >/dev/null 2>&1 &" 2>&1 | cat'
+    local pipeline <close> = helper.start({ "sh", "-c", line }, { env = d.env })
+    helper.await(function() return pipeline:poll() end)
+    helper.await(function() return d:processes("sleep")[1] end)
+    assert.equal(0, pipeline.status)
+  end)
+
   it("kills a job that ignores it 30 s later, and holds its GPU until then #heavy", function()
     local d <close> = Desk.new(1)
     local start = helper.now()

@@ -128,6 +128,15 @@ describe("the site's rules", function()
 end)
 
 describe("reserve --extend", function()
+  it("is shown to the site's admit rule as a reservation of the whole length", function()
+    local d <close> = site([[return { admit = function(r)
+      return r.is_reservation and r.note == "n" and r.share.bytes == 1 << 30 and r["for"] <= 3600, "an hour at most"
+    end }]])
+    local id = d:json({ "reserve", "--for", "1m", "--share", "1G", "--note", "n", "--format", "json" }).id
+    assert.matches("an hour at most", d:cudev({ "reserve", "--extend", id, "--for", "2h" }).stderr)
+    assert.equal(0, d:cudev({ "reserve", "--extend", id, "--for", "50m" }).status)
+  end)
+
   it("gives a reservation a new end, and keeps all else", function()
     local d <close> = Desk.new(2)
     local id = d:json({ "reserve", "--for", "1m", "--share", "1G", "--note", "n", "--format", "json" }).id

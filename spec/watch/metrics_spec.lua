@@ -54,6 +54,15 @@ describe("cudev metrics", function()
     assert.is_nil(output:find("temperature"))
   end)
 
+  it("leaves out the use of a lease whose processes are unknown, and all leases if the ledger is", function()
+    local machine = busy("a", os.time())
+    machine.gpus[1].processes = nil
+    assert.same({ 22 * GiB, 43 * GiB, 38 * GiB }, values(metrics(machine), "user_memory_used_bytes"))
+    local result = fake.driver(1):cudev({ "metrics", "--output", "-" }, { CUDEV_LOCK_DIR = helper.write("") })
+    assert.matches("leases are not seen", result.stderr)
+    assert.same({ { 1 }, {} }, { values(result.stdout, "gpu_info"), values(result.stdout, "gpu_leases") })
+  end)
+
   it("replaces its file, again and again, also while the driver hangs; and makes no context", function()
     local driver, folder = fake.driver(1), helper.folder()
     local path = folder .. "/cudev.prom"
@@ -75,6 +84,7 @@ describe("cudev metrics", function()
       [folder .. "/no/x.prom"] = "No such file",
       [folder] = "directory",
       ["/dev/null"] = "device",
+      ["/dev/stdout"] = "link",
     }) do
       local result = driver:cudev({ "metrics", "--output", target })
       assert.same({ 2, cause }, { result.status, result.stderr:match(cause) })

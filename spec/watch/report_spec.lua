@@ -94,7 +94,10 @@ describe("cudev report", function()
     local before, folders = listing(), { closed, open, "/no/such", helper.folder() }
     local result = helper.run({ users.as(60001), users.command, "report", folders }, { env = users.env })
     assert.same({ 2, "u1" }, { result.status, result.stdout:match("\n(%w+)") })
-    assert.matches("3 folders could not be read.*Permission denied.*/no/such: No such.*no job store", result.stderr)
+    assert.matches(
+      "3 folders that could not be read.*Permission denied.*/no/such: No such.*no job store",
+      result.stderr
+    )
     assert.equal(0, helper.cudev({ "report", open, closed }).status)
     assert.equal(before, listing())
   end)

@@ -9,6 +9,8 @@ local text = require("cudev.util.text")
 
 local in_terminal = helper.needing("plain-build", not helper.sanitized, helper.needing("tmux", terminal.is_available()))
 
+local HOST = require("cudev.core").system.host_name()
+
 local function machine_file(machine) return helper.write(json.encode(machine), "machine.json") end
 
 ---A terminal of 80 by 24 in which top runs. The terminal's settings are printed before it and after.
@@ -37,19 +39,18 @@ describe("cudev top", function()
     d:submit({ "--file", d:write("list", "sleep 600\n" .. ("true\n"):rep(30)) })
     d:await(2, "held by")
     local env = tables.merge(d.env, { CUDEV_LOCK_DIR = helper.path() })
-    local window <close> = open_top({ "--machine", machine_file(busy("node1", os.time())), "--every", "1h" }, env)
+    local window <close> = open_top({ "--machine", machine_file(busy(HOST, os.time())), "--every", "1h" }, env)
     local shown = visible(window)
-    assert.matches(
-      "^node1 .*q quits\nGPU .*\n7 +H100 [^\n]*▁ +0%% .*97%%  whole, 14h left .*\nu2 +4 GPUs .*held by u1",
-      shown
-    )
+    assert.matches("q quits\nGPU .*\n7 +H100 [^\n]*▁ +0%% .*97%%  whole, 14h left .*\nu2 +4 GPUs .*held by u1", shown)
     assert.matches("\n +1 running .*sleep 600\n +2 queued .*%.%.%. and %d+ more\n$", shown)
 
     window:tmux("resize-window", "-x", "160", "-y", "60")
     await_visible(window, "over its share python eval.py")
     assert.matches("idle 3h notebook.*no lease python.* 31 queued", visible(window))
+    window:tmux("resize-window", "-x", "80", "-y", "12")
+    await_visible(window, "\n7 +H100[^\n]*\n0 +u1 [^\n]*\n%.%.%. and 7 more\n$")
     window:tmux("resize-window", "-x", "30", "-y", "5")
-    await_visible(window, "^node1[^\n]*\nGPU[^\n]*\n0 [^\n]*\n1 [^\n]*\n%.%.%. and 6 more\n$")
+    await_visible(window, "^[^\n]*\nGPU[^\n]*\n0 [^\n]*\n1 [^\n]*\n%.%.%. and 6 more\n$")
   end)
 
   in_terminal("writes only the lines that change, and no colour with NO_COLOR", function()
@@ -105,6 +106,21 @@ describe("cudev top", function()
     window:keys("q")
     window:type("echo gave $?")
     await_visible(window, "gave 0")
+  end)
+
+  it("shows no jobs beside another server's status, and goes on while their store is locked", function()
+    local d <close> = Desk.new(1)
+    d:submit({ "sleep", "600" })
+    d:await(1, "running")
+    local remote = helper.cudev(
+      { "top", "--machine", machine_file(busy("other-" .. HOST, os.time())) },
+      { env = d.env }
+    )
+    assert.same({ 0 }, { remote.status, (remote.stdout:find("sleep 600")) })
+    assert.matches("1 running", d:cudev({ "top" }).stdout)
+    local store <close> = require("cudev.jobs.store").open(d.store)
+    store:run("BEGIN EXCLUSIVE")
+    assert.matches("cannot use the job store.*LEASED TO", d:cudev({ "top" }).stdout)
   end)
 
   it("prints once on a pipe, in 80 columns, with users' text kept as text", function()

@@ -150,6 +150,17 @@ static int is_program(lua_State *L)
     return 1;
 }
 
+static const char *kind_of(mode_t mode)
+{
+    if (S_ISREG(mode))
+        return "file";
+    if (S_ISDIR(mode))
+        return "directory";
+    if (S_ISFIFO(mode) || S_ISSOCK(mode))
+        return "pipe";
+    return "device";
+}
+
 static int inode_of(lua_State *L)
 {
     struct stat status;
@@ -157,7 +168,8 @@ static int inode_of(lua_State *L)
         return 0;
     lua_pushinteger(L, (lua_Integer)status.st_ino);
     lua_pushinteger(L, status.st_uid);
-    return 2;
+    lua_pushstring(L, kind_of(status.st_mode));
+    return 3;
 }
 
 static struct flock one_byte(lua_State *L)

@@ -18,12 +18,7 @@ local cell, paint = text.cell, console.paint
 ---@param format string
 ---@param value number?
 ---@return string
-local function reading(format, value)
-  if not value then
-    return "     -"
-  end
-  return ("%6s"):format(text.clip(format:format(value), 6))
-end
+local function reading(format, value) return ("%6s"):format(text.clip(text.figure(format, value), 6)) end
 
 ---@param gpu cudev.Gpu
 ---@return string

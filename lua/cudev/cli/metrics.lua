@@ -1,6 +1,7 @@
 local Backoff = require("cudev.machine.backoff")
 local console = require("cudev.cli.console")
 local failure = require("cudev.util.failure")
+local ledger = require("cudev.lease.ledger")
 local metrics = require("cudev.lease.metrics")
 local parser = require("cudev.cli.parser")
 local status = require("cudev.lease.status")
@@ -25,14 +26,26 @@ local function replace(path, lines)
   end
 end
 
+---@param path string
+local function check_replaceable(path)
+  local _, _, kind = system.inode_of(path)
+  if system.read_link(path) then
+    failure.raise("USAGE", "--output replaces its file, and %s is a link; name what it leads to", path)
+  elseif kind and kind ~= "file" then
+    failure.raise("USAGE", "--output replaces its file, and %s is a %s", path, kind)
+  end
+end
+
 ---@param driver cudev.Backoff
 ---@param args table
 local function write_once(driver, args)
-  local now = driver:ask(status.take, NEEDS, args.timeout)
+  local machine = driver:ask(require("cudev.machine.snapshot").take, NEEDS, args.timeout)
+  local found, are_leases_known = ledger.read_if_possible()
+  local lines = metrics(machine and status.of(machine, found), are_leases_known)
   if args.output then
-    replace(args.output, metrics(now))
+    replace(args.output, lines)
   else
-    console.answer(metrics(now))
+    console.answer(lines)
   end
 end
 
@@ -47,8 +60,10 @@ return {
     parser.define_every(command, "Repeat this often.")
   end,
   run = function(args)
-    if args.output and args.output:find("^/dev/[^/]*$") then
-      failure.raise("USAGE", "--output replaces its file, and %s is a device", args.output)
+    if args.output == "-" then
+      args.output = nil
+    elseif args.output then
+      check_replaceable(args.output)
     end
     local driver = Backoff.new()
     write_once(driver, args)

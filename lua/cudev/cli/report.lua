@@ -26,16 +26,6 @@ local function read_since(value)
   return math.max(system.wall_clock() - seconds, 0)
 end
 
----@param format string
----@param value number?
----@return string
-local function figure(format, value)
-  if not value then
-    return "-"
-  end
-  return format:format(value)
-end
-
 ---@param row cudev.ReportRow
 ---@return string
 local function table_line(row)
@@ -43,11 +33,11 @@ local function table_line(row)
     text.cell(row.user, 16),
     row.jobs,
     row.failures,
-    figure("%.2f", row.gpu_hours),
-    figure("%.2f", row.idle_gpu_hours),
-    figure("%.0f%%", row.mean_utilization),
+    text.figure("%.2f", row.gpu_hours),
+    text.figure("%.2f", row.idle_gpu_hours),
+    text.figure("%.0f%%", row.mean_utilization),
     units.format_duration(row.waited // 1),
-    figure("%.2f kWh", row.energy and row.energy / JOULES_IN_A_KWH)
+    text.figure("%.2f kWh", row.energy and row.energy / JOULES_IN_A_KWH)
   )
 end
 
@@ -59,7 +49,7 @@ local function csv_line(row)
       if field == "user" then
         return text.csv_cell(row.user)
       end
-      return (figure("%.10g", row[field]):gsub("^%-$", ""))
+      return (text.figure("%.10g", row[field]):gsub("^%-$", ""))
     end),
     ","
   )
@@ -93,7 +83,7 @@ return {
       console.answer(tables.joined({ console.paint("bold", header) }, tables.map(rows, table_line)))
     end
     if problems[1] then
-      local message = ("%s could not be read, and the report is without"):format(text.count(#problems, "folder"))
+      local message = ("the report leaves out %s that could not be read"):format(text.count(#problems, "folder"))
       failure.throw({ code = "IO", message = message, details = problems })
     end
   end,

@@ -72,18 +72,18 @@ end
 ---@param gpu cudev.Gpu One of its GPUs.
 ---@return string? marks What an admin would want to see of it.
 function wording.marks(lease, gpu)
-  local marks = {}
+  local marks = {} -- the gravest first, since a narrow terminal cuts the rest
+  if status.is_overdue(lease) then
+    table.insert(marks, "overdue")
+  end
+  if status.is_over_share(lease) then
+    table.insert(marks, "over its share")
+  end
   if lease.idle_since then
     table.insert(marks, "idle " .. units.format_duration((system.wall_clock() - lease.idle_since) // 1))
   end
   if status.has_no_process(lease, gpu) then
     table.insert(marks, "no process")
-  end
-  if status.is_over_share(lease) then
-    table.insert(marks, "over its share")
-  end
-  if status.is_overdue(lease) then
-    table.insert(marks, "overdue")
   end
   if marks[1] then
     return table.concat(marks, ", ")

@@ -55,8 +55,10 @@ return function(_, can_watch, lease_descriptors)
   end
 
   await_job(keeper, can_watch)
-  if not brief.record.deadline and not brief.account then
-    system.close(ERRORS) -- whoever reads the job's errors waits for this
+  -- What is left of the job may yet be told why it is ended, but a pipe's reader must not wait for that.
+  local has_limit = brief.record.deadline or brief.account
+  if not has_limit or select(3, system.inode_of("/proc/self/fd/" .. ERRORS)) == "pipe" then
+    system.close(ERRORS)
     keeper.errors = -1
   end
   keeper:await_end_of_lease(function()

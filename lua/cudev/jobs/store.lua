@@ -16,7 +16,7 @@ local Store = {}
 Store.__index = Store
 
 local VERSION, APPLICATION_ID = 1, 0x43756476 -- "Cudv"
-local BUSY_MILLISECONDS = 30000
+local USUAL_PATIENCE = 30 -- seconds to wait while another process has the database locked
 
 local SCHEMA = [[
 CREATE TABLE owner (user TEXT NOT NULL, host TEXT);
@@ -159,9 +159,10 @@ end
 Store.__close = Store.close
 
 ---@param folder string
+---@param patience integer Seconds.
 ---@param is_read_only boolean?
 ---@return cudev.Store
-local function connect(folder, is_read_only)
+local function connect(folder, patience, is_read_only)
   local has_binding, binding = pcall(require, "luasql.sqlite3")
   if not has_binding then
     failure.pass_on_fatal(binding)
@@ -171,7 +172,7 @@ local function connect(folder, is_read_only)
     )
   end
   local self = setmetatable({ folder = folder, inode = system.inode_of(folder .. "/jobs.db") }, Store)
-  local connection, message = binding.sqlite3():connect(folder .. "/jobs.db", BUSY_MILLISECONDS, is_read_only)
+  local connection, message = binding.sqlite3():connect(folder .. "/jobs.db", 1000 * patience, is_read_only)
   if not connection then
     self:fail(message)
   end
@@ -204,8 +205,9 @@ end
 
 ---Makes it if there is none.
 ---@param folder string?
+---@param patience integer? Seconds.
 ---@return cudev.Store
-function Store.open(folder)
+function Store.open(folder, patience)
   folder = folder or Store.own_folder()
   refuse_root_in(folder .. "/jobs.db")
   if not environment.get("CUDEV_STATE_DIR") then
@@ -213,7 +215,7 @@ function Store.open(folder)
   end
   make_folder(folder)
   failure.check(system.make_private("file", folder .. "/jobs.db"))
-  local self = connect(folder)
+  local self = connect(folder, patience or USUAL_PATIENCE)
   if self:check_version() then
     self:transaction(function()
       if self:check_version() then
@@ -230,17 +232,18 @@ function Store.open(folder)
   return self
 end
 
+---@param patience integer? Seconds.
 ---@return cudev.Store? store This user's, if there is one.
-function Store.find()
+function Store.find(patience)
   if files.exists(Store.own_folder() .. "/jobs.db") then
-    return Store.open()
+    return Store.open(nil, patience)
   end
 end
 
 ---@param folder string
 ---@return cudev.Store? store nil if it is still empty.
 function Store.read_only(folder)
-  local self = connect(folder, true)
+  local self = connect(folder, USUAL_PATIENCE, true)
   if not self:check_version() then
     return self
   end

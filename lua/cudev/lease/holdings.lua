@@ -8,6 +8,7 @@ local gpus = require("cudev.machine.gpus")
 local holders = require("cudev.lease.holders")
 local records = require("cudev.lease.records")
 local tables = require("cudev.util.tables")
+local text = require("cudev.util.text")
 local units = require("cudev.util.units")
 
 local system = core.system
@@ -216,7 +217,7 @@ end
 ---@return string? reason Why so many can never be held.
 function Holdings:beyond_limit(count, request)
   if count > (self:limit(request) or math.maxinteger) then
-    return ("%d GPUs are more than %s"):format(count, limit_name(request))
+    return ("a request for %s is more than %s"):format(text.count(count, "GPU"), limit_name(request))
   end
 end
 
@@ -230,7 +231,7 @@ function Holdings:over_limit(chosen, request)
   end
   local total = tables.count_keys(tables.merge(self.held[system.uid()] or {}, tables.set(tables.pluck(chosen, "uuid"))))
   if total > limit then
-    return ("you would hold %d GPUs, over %s"):format(total, limit_name(request))
+    return ("you would hold %s, over %s"):format(text.count(total, "GPU"), limit_name(request))
   end
 end
 

@@ -218,15 +218,16 @@ end
 
 ---For those who can do without: a ledger that cannot be read is empty, with a warning.
 ---@return cudev.Records
+---@return boolean was_read
 function ledger.read_if_possible()
   local ok, result = pcall(ledger.read)
   if ok then
-    return result
+    return result, true
   elseif not failure.is(result, "IO") then
     error(result, 0)
   end
   ledger.warn(tostring(result) .. "; leases are not seen")
-  return { waiters = {} }
+  return { waiters = {} }, false
 end
 
 ---@param found cudev.Records

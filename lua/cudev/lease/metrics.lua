@@ -1,4 +1,4 @@
--- A status in Prometheus's text format. docs/watching.md lists the series.
+-- A status in Prometheus's text format.
 
 local gpus = require("cudev.machine.gpus")
 local health = require("cudev.machine.health")
@@ -20,6 +20,8 @@ local OF_A_GPU = {
   { "gpu_healthy", "1 if the GPU passes the readings of cudev check." },
   { "gpu_out_of_service", "1 if the GPU is lost, or its driver asks for a reset, reboot or drain." },
   { "gpu_uncorrected_ecc_errors_total", "Uncorrected ECC errors since the driver was loaded." },
+}
+local OF_ITS_LEASES = {
   { "gpu_leases", "Leases and reservations on the GPU or its MIG slices." },
   { "gpu_unleased_memory_bytes", "Memory that jobs with no lease use, hidden ones included." },
 }
@@ -112,6 +114,9 @@ local function add_leases(gpu, leases, users)
       or status.has_no_process(lease, gpu)
       or (lease["until"] ~= nil and gpu.utilization == 0)
     is_idle[row] = seems_idle and is_idle[row] ~= false
+    if not gpu.processes or idle.hidden_job(gpu) then
+      add(row, "user_memory_used_bytes", nil)
+    end
     if not tables.find(leases, function(outer) return outer.id == lease.within end) then
       add(row, "user_memory_promised_bytes", lease.share or gpu.memory_total)
     end
@@ -201,8 +206,9 @@ local function add_family(lines, metric, rows)
 end
 
 ---@param now cudev.Status? nil if the driver did not answer.
+---@param are_leases_known boolean
 ---@return string[] lines
-return function(now)
+return function(now, are_leases_known)
   local lines = { "# HELP cudev_driver_up 1 if the NVIDIA driver answered.", "# TYPE cudev_driver_up gauge" }
   if not now then
     return tables.joined(lines, { "cudev_driver_up 0" })
@@ -210,6 +216,12 @@ return function(now)
   table.insert(lines, "cudev_driver_up 1")
   local of_gpus, of_users = rows_of(now)
   for _, metric in ipairs(OF_A_GPU) do
+    add_family(lines, metric, of_gpus)
+  end
+  if not are_leases_known then
+    return lines
+  end
+  for _, metric in ipairs(OF_ITS_LEASES) do
     add_family(lines, metric, of_gpus)
   end
   for _, metric in ipairs(OF_A_USER) do

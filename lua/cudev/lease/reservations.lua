@@ -29,13 +29,13 @@ end
 ---@param seconds number From now.
 ---@return cudev.Record
 function reservations.extend(id, seconds)
-  local record, rules = reservations.find(id), require("cudev.pick.rules")
+  local record = reservations.find(id)
   if record.uid ~= system.uid() then
     failure.raise("BAD_INPUT", "only its owner, %s, can extend %s", holders.of(record).user, id)
   end
   local old_end, new_end = record["until"], records.now() + math.floor(seconds * 1e6)
   if new_end > old_end then
-    rules.settle_time(rules.read(), math.ceil((new_end - record.since) / 1e6))
+    require("cudev.pick.rules").check_extension(record, math.ceil((new_end - record.since) / 1e6))
   end
   record["until"] = new_end
   failure.check(ledger.replace(record))

@@ -67,7 +67,7 @@ end
 ---@param timeout number
 ---@return cudev.Gpu[] now The same ones, with their present processes and leases.
 local function look_again(list, timeout)
-  local by_uuid, holdings = {}, Holdings.new(ledger.read_if_possible())
+  local by_uuid, holdings = {}, Holdings.new((ledger.read_if_possible()))
   for _, gpu in ipairs(gpus.with_slices((snapshot.take(LOAD, timeout)))) do
     if gpu.uuid then
       by_uuid[gpu.uuid] = gpu

@@ -116,7 +116,7 @@ end
 local SHOWN = { "count", "share", "cap", "for", "note", "command", "min_free", "name", "is_reservation" }
 
 ---@param site cudev.Rules
----@param request cudev.Request
+---@param request cudev.Request|table
 local function admit(site, request)
   local shown = {}
   for _, key in ipairs(SHOWN) do
@@ -145,6 +145,18 @@ function rules.apply(request)
   end
   if site.admit then
     admit(site, request)
+  end
+end
+
+---Refuses a reservation's new length, if the site would have refused a request for so long.
+---@param record cudev.Record
+---@param seconds number From its start.
+function rules.check_extension(record, seconds)
+  local site = rules.read()
+  rules.settle_time(site, seconds)
+  if site and site.admit then
+    local share = record.share and { bytes = record.share }
+    admit(site, { count = #record.gpus, share = share, ["for"] = seconds, note = record.note, is_reservation = true })
   end
 end
 

@@ -93,6 +93,16 @@ function text.csv_cell(value)
   return cell
 end
 
+---@param format string
+---@param value number?
+---@return string figure A dash if it is unknown.
+function text.figure(format, value)
+  if not value then
+    return "-"
+  end
+  return format:format(value)
+end
+
 ---@param count integer
 ---@param noun string
 ---@return string

@@ -48,12 +48,7 @@ local function right(value, width) return ("%" .. width .. "s"):format(text.clip
 ---@param value number?
 ---@param width integer
 ---@return string
-local function figure(format, value, width)
-  if not value then
-    return right("-", width)
-  end
-  return right(format:format(value), width)
-end
+local function figure(format, value, width) return right(text.figure(format, value), width) end
 
 ---@param words string
 ---@param mark string?
@@ -280,6 +275,8 @@ return function(scene, width, height)
       local drawn = #own - 1
       if drawn < part.count and drawn > 1 then
         own[#own] = paint("faint", ("... and %d more"):format(part.count - drawn + 1))
+      elseif drawn < part.count then -- the heading makes way
+        own = { own[2], paint("faint", ("... and %d more"):format(part.count - 1)) }
       end
       if position > 1 and spare > 0 then
         table.insert(lines, "")

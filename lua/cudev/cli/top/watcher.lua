@@ -4,6 +4,7 @@ local Backoff = require("cudev.machine.backoff")
 local Charts = require("cudev.cli.top.charts")
 local Store = require("cudev.jobs.store")
 local failure = require("cudev.util.failure")
+local replay = require("cudev.machine.replay")
 local snapshot = require("cudev.machine.snapshot")
 local status = require("cudev.lease.status")
 local system = require("cudev.core").system
@@ -14,6 +15,8 @@ local NEEDS =
 ---Health is slow to read, and slow to change.
 local HEALTH_SECONDS = 30
 local MOST_JOBS = 100
+---Keys wait while the job store is locked.
+local STORE_SECONDS = 1
 
 ---@class cudev.Watcher
 ---@field driver cudev.Backoff
@@ -62,11 +65,14 @@ end
 ---@return table[] jobs The first of those that have not ended.
 ---@return integer count
 function Watcher:read_jobs()
+  if replay.recorded.leases and self.machine.host ~= system.host_name() then
+    return {}, 0 -- it is another server's status
+  end
   if self.store and not self.store:exists() then
     self.store:close()
     self.store = nil
   end
-  self.store = self.store or Store.find()
+  self.store = self.store or Store.find(STORE_SECONDS)
   if not self.store then
     return {}, 0
   end
