@@ -6,7 +6,7 @@ SPEC_PROGRAMS += $(BUILD)/support/native_grid.so
 SPEC_PROGRAMS += $(if $(wildcard $(TOOLKIT_HOME)/include/nvrtc.h),$(BUILD)/support/native_nvrtc.so)
 
 $(BUILD)/support/native_nvrtc.so: private MODULE_FLAGS = \
-    $(NVRTC_FLAGS) -L$(TOOLKIT_LIBDIR) -Wl,-rpath,$(TOOLKIT_LIBDIR) -lnvrtc
+    $(NVRTC_FLAGS) -L$(TOOLKIT_LIBDIR) -Wl,-rpath,$(TOOLKIT_LIBDIR) -lnvrtc -Wl,-z,nodelete
 tidy/spec/core/native_nvrtc.c: private TIDY_FLAGS = $(NVRTC_FLAGS)
 
 $(BUILD)/support/native_grid.so $(BUILD)/support/native_nvrtc.so: $(BUILD)/support/%.so: spec/core/%.c $(GRID_OBJECT)

@@ -86,8 +86,8 @@ describe("--cap", function()
 
   it("puts a run or a submitted job under a cap, within an outer one, and leaves no account behind", function()
     local d <close> = Desk.new(fake.driver(1))
-    local job =
-      { "env", "LD_LIBRARY_PATH=" .. helper.build .. "/spec/cap/gnu", CLIENT, "lookup_v2", "retain 0", "total" }
+    local variables = { "ASAN_OPTIONS=detect_leaks=0", "LD_LIBRARY_PATH=" .. helper.build .. "/spec/cap/gnu" }
+    local job = { "env", variables, CLIENT, "lookup_v2", "retain 0", "total" }
     assert.equal(
       "0\n1024\n0\n2\n",
       d:cudev({ "run", "--cap", "1G", "--", job, "take plain 700", "take plain 100" }).stdout

@@ -15,7 +15,8 @@ local function make_store(d, script)
 end
 
 describe("the job store", function()
-  it("of version 1 opens whole, and its queued job runs", function()
+  -- Its job's environment lacks ASan's runtime.
+  helper.needing("plain-build", not helper.sanitized)("of version 1 opens whole, and its queued job runs", function()
     local d <close> = Desk.new(1)
     make_store(d, FROZEN:gsub("/the/ledger", d.env.CUDEV_LOCK_DIR):gsub("/the/desk", d.folder))
     assert.same({

@@ -32,12 +32,28 @@ describe("a GPU whose driver asks for a recovery", function()
     end)
   end
 
+  it("is not waited for, also while another GPU is reserved", function()
+    local driver, ledger = fake.driver(3):set(2, RECOVERY, 0, 1), { CUDEV_LOCK_DIR = helper.folder() }
+    assert.equal(0, driver:cudev({ "reserve", "--for", "1h", "--gpus", "0" }, ledger).status)
+    local result = driver:cudev({ "run", "-n", "3", "--wait", "forever", "true" }, ledger)
+    assert.matches("waiting would not help.*only 1 can be had.*GPU 2 [^\n]*asks for a reset", result.stderr)
+  end)
+
   it("is left out with its slices, and also when it only says so by an error", function()
     local RESET_REQUIRED = 16
     local driver = fake.driver(3):mig(0, { { 1, 0 } }):set(0, RECOVERY, 0, 1):memory(2, 80 * GiB, GiB, 0)
     driver:set(1, "nvmlDeviceGetRemappedRows", RESET_REQUIRED)
     assert.equal(fake.uuid(2) .. "\n", driver:cudev({ "pick" }).stdout)
     assert.matches("GPU 0:0 [^\n]*FAILED", driver:cudev({ "check" }, READINGS_ONLY).stdout)
+  end)
+end)
+
+describe("a GPU that is lost", function()
+  it("makes bind warn the rank that must share another", function()
+    local LOST = 15
+    local driver = fake.driver(2):set(0, "nvmlDeviceGetMemoryInfo_v2", LOST):set(0, "nvmlDeviceGetMemoryInfo", LOST)
+    local function bind(rank) return driver:cudev({ "bind", "true" }, { LOCAL_RANK = rank }).stderr end
+    assert.same({ "", "cudev: warning: GPU 0 is lost, and rank 1 shares GPU 1\n" }, { bind("0"), bind("1") })
   end)
 end)
 
@@ -204,6 +220,14 @@ describe("cudev check's self-tests", function()
     assert.matches("GPU 0 [^\n]*FAILED", fake.driver(2):cuda({ 1 }):cudev({ "check" }).stdout)
     local busy = fake.driver(1):cuda({ 0 }):set(nil, CONTEXT, 999):processes(0, "Compute", { 999999, GiB })
     assert.same({ 0, 1 }, { busy:cudev({ "check" }).status, busy:cudev({ "check", "--force" }).status })
+  end)
+
+  it("reach a GPU that the site's configuration counts as idle", function()
+    local exporter <close> = fake.process("dcgm-exporter")
+    local driver =
+      fake.driver(1):cuda({ 0 }):set(nil, CONTEXT, 999):processes(0, "Compute", { exporter.pid, 300 << 20 })
+    local site = { CUDEV_SITE_CONFIG = helper.write('return { ignore = "dcgm-exporter" }') }
+    assert.same({ 0, 1 }, { driver:cudev({ "check" }).status, driver:cudev({ "check" }, site).status })
   end)
 
   it("excuse only a build that does not fit the driver", function()

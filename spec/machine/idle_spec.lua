@@ -176,6 +176,16 @@ describe("an integrated GPU", function()
   end)
 end)
 
+describe("a GPU with a job and a hidden job", function()
+  it("is refused with the flags that lift both", function()
+    local desktop <close> = fake.process("nxnode")
+    local driver =
+      fake.driver(1):processes(0, "Compute", { desktop.pid, 4 << 20 }):memory(0, 80 * GiB, 9 * GiB, 70 * GiB)
+    assert.matches("; --ignore nxnode --idle-under 70G or", driver:cudev({ "run", "true" }).stderr, 1, true)
+    assert.equal(0, driver:cudev({ "run", "--ignore", "nxnode", "--idle-under", "70G", "true" }).status)
+  end)
+end)
+
 describe("MIG slices", function()
   local function split() return fake.driver(1):mig(0, { { 1, 0 }, { 1, 1 }, { 2, 0 } }) end
 
@@ -195,6 +205,15 @@ describe("MIG slices", function()
       return driver:cudev(words, ledger).status
     end
     assert.same({ 0, 1, 0, 0 }, { reserve(0, "30G"), reserve(1, "30G"), reserve(2, "30G"), reserve(1, "10G") })
+  end)
+
+  it("of one pool leave an equal part of it to a lease of a whole slice", function()
+    local driver, ledger = split(), { CUDEV_LOCK_DIR = helper.path("ledger") }
+    local function reserve(slice, ...)
+      return driver:cudev({ "reserve", "--for", "1m", "--gpus", fake.slice_uuid(slice), ... }, ledger).status
+    end
+    assert.equal(0, reserve(0, "--min-free", "39G"))
+    assert.same({ 1, 1, 0 }, { reserve(1, "--min-free", "39G"), reserve(1, "--share", "39G"), reserve(1) })
   end)
 
   it("answer to the names that drivers before 470 gave them", function()

@@ -108,13 +108,38 @@ describe("cudev import", function()
           local sound = whole.gpus[position]
           if gpu.cpus or gpu.numa_node then
             assert.same({ sound.cpus, sound.numa_node }, { gpu.cpus, gpu.numa_node or sound.numa_node }, text)
-          elseif text:find("CPU") then
-            assert.matches("affinity of GPU" .. gpu.index, table.concat(warnings), 1, true, text)
+          else
+            local said = table.concat(warnings)
+            assert.is_truthy(said:find("affinity of GPU" .. gpu.index) or said:find("has no CPU Affinity"), text)
           end
         end
       end
     end
     assert.same({ whole, {} }, { imported((plain:gsub("0%-7", "\n0-7"):gsub("NUMA Aff", "NUMA\nAff"))) })
+  end)
+
+  it("reads a matrix or a list that is quoted or labelled by srun, and a matrix after words about its GPUs", function()
+    for _, text in ipairs({ MATRIX, LIST }) do
+      for _, prefix in ipairs({ "> ", " 0: " }) do
+        assert.same({ imported(text) }, { imported((text:gsub("[^\n]+", prefix .. "%0"))) }, prefix)
+      end
+    end
+    assert.same({ imported(MATRIX) }, { imported("GPU0 A1\nGPU1 A1\n\n" .. MATRIX) })
+  end)
+
+  it("takes no NUMA node for a CPU where the line is clipped", function()
+    local machine, warnings = imported("      GPU0  CPU Affinity\nGPU0  X                0\n")
+    assert.is_nil(machine.gpus[1].cpus)
+    assert.matches("one number", warnings[1])
+  end)
+
+  it("joins a list's wrapped lines, and warns of each GPU that it lacks", function()
+    for width = 42, 80 do
+      assert.same({ imported(LIST) }, { imported((LIST:gsub(("[^\n]"):rep(width), "%0\n"))) }, width)
+    end
+    assert.same({ imported(LIST) }, { imported("```" .. LIST) })
+    assert.matches("line 4: GPU 1 is missing", select(2, imported((LIST:gsub("GPU 1", "GPU 2"))))[1])
+    assert.matches("line 4: it names a GPU with no UUID", select(2, imported((LIST:gsub("Up 2.*", ""))))[1])
   end)
 
   it("passes over a table of peer access, before or after the matrix", function()
@@ -329,8 +354,8 @@ describe("cudev import", function()
       end
       local cells = table.concat(tables.map(machine.links, function(line) return table.concat(line, ",") end), "/")
       assert.same(
-        { row.matrix:gsub("SOC", "SYS"), row.cpu_affinity, row.numa, {} },
-        { cells, column("cpus"), column("numa_node"), warnings },
+        { row.matrix:gsub("SOC", "SYS"), row.cpu_affinity, row.numa, text:find("Affinity") == nil },
+        { cells, column("cpus"), column("numa_node"), warnings[1] ~= nil },
         row.file
       )
       for _, paste in ipairs(PASTES) do

@@ -30,6 +30,9 @@ return {
       failure.raise("USAGE", "bind needs a command after --, or --dry-run")
     end
     local plan = require("cudev.slurm.binding").plan(args.timeout)
+    if plan.warning then
+      console.warn(plan.warning)
+    end
     if args.dry_run then
       console.answer(describe(plan))
       return 0

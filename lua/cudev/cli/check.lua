@@ -45,13 +45,15 @@ local function reason_from(reports, expected)
 end
 
 ---A broken file refuses every request, but says nothing of the GPUs.
-local function warn_of_broken_files()
-  for _, kind in ipairs({ "pick", "lease" }) do
-    local ok, problem = pcall(require("cudev.pick.request").from_options, {}, kind)
-    if not ok and not failure.is(problem, "NO_MATCH") then
-      failure.pass_on_fatal(problem)
-      console.warn(tostring(problem))
-    end
+---@param kind "pick"|"lease"
+---@return cudev.Request? request One with no options but the configuration's.
+local function plain_request(kind)
+  local ok, result = pcall(require("cudev.pick.request").from_options, {}, kind)
+  if ok then
+    return result
+  elseif not failure.is(result, "NO_MATCH") then
+    failure.pass_on_fatal(result)
+    console.warn(tostring(result))
   end
 end
 
@@ -66,8 +68,9 @@ return {
     command:flag("--json", "Print JSON.")
   end,
   run = function(args)
-    warn_of_broken_files()
     local options = { force = args.force, timeout = args.timeout or snapshot.TIMEOUT }
+    options.idle_rules = plain_request("pick")
+    plain_request("lease") -- only a lease reads the site's rules
     local reports, is_unanswered = require("cudev.machine.check").machine(options)
     local reason = reason_from(reports, args.expect)
     if args.json then

@@ -151,16 +151,18 @@ function Holdings:strangers(gpu)
 end
 
 ---@param uuid string
+---@param for_whole integer? What a lease with no share counts as.
 ---@return integer bytes
-function Holdings:promised(uuid)
+function Holdings:promised(uuid, for_whole)
   local bytes = 0
   for _, lease in ipairs(self.leases[uuid] or {}) do
-    bytes = bytes + (lease.share or 0)
+    bytes = bytes + (lease.share or for_whole or 0)
   end
   return bytes
 end
 
----MIG slices that are in one pool have their memory, and so their promises, in common.
+---MIG slices that are in one pool have their memory, and so their promises, in common. A lease of a whole slice
+---counts as an equal part of it.
 ---@param gpu cudev.Gpu
 ---@return integer? bytes What is free, and neither promised nor beyond the lease around this process.
 function Holdings:available(gpu)
@@ -169,13 +171,14 @@ function Holdings:available(gpu)
   end
   local leases, siblings = self.leases[gpu.uuid] or {}, 0
   local free = gpu.memory_free - self:outstanding(leases, gpu.processes or {})
+  local capacity = gpu.memory_free + (gpus.memory_used(gpu) or 0)
   for _, uuid in ipairs(gpu.pool or {}) do
     if uuid ~= gpu.uuid then
-      siblings = siblings + self:promised(uuid)
+      siblings = siblings + self:promised(uuid, capacity // #gpu.pool)
     end
   end
   if siblings > 0 then
-    local unpromised = gpu.memory_free + (gpus.memory_used(gpu) or 0) - self:promised(gpu.uuid) - siblings
+    local unpromised = capacity - self:promised(gpu.uuid) - siblings
     free = math.min(free - math.max(siblings - gpu.sibling_memory, 0), unpromised)
   end
   if self.scope and self.scope.share then
@@ -252,7 +255,9 @@ function Holdings:out_of_turn(gpu, request)
     return excess
   end
   local waiter = self.queue:goes_first(gpu.uuid, self:limit(request))
-  if waiter then
+  if waiter and waiter ~= self.queue.kept_for[gpu.uuid] then
+    return ("your earlier request (pid %s) goes first, under %s"):format(waiter.pid, limit_name(request))
+  elseif waiter then
     return ("kept for %s (pid %s), who is ahead in the queue"):format(holders.of(waiter).user, waiter.pid)
   end
 end

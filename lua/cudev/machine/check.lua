@@ -36,6 +36,7 @@ local LOAD = { processes = true, utilization = true }
 ---@class cudev.CheckOptions
 ---@field force boolean?
 ---@field timeout number
+---@field idle_rules cudev.IdleRules? Those by which a lease would be granted.
 
 ---The driver also reports a hardware slowdown while it changes clocks.
 ---@param gpu cudev.Gpu
@@ -77,12 +78,13 @@ local function look_again(list, timeout)
 end
 
 ---@param gpu cudev.Gpu With its leases.
+---@param rules cudev.IdleRules?
 ---@return string? reason
-local function busy(gpu)
+local function busy(gpu, rules)
   if gpu.leases[1] then
     return "leased to " .. holders.describe(gpu.leases[1])
   end
-  return idle.occupant(gpu) or idle.locked_out(gpu)
+  return idle.occupant(gpu, rules) or idle.locked_out(gpu, rules)
 end
 
 ---@param outcome cudev.TestOutcome
@@ -185,8 +187,9 @@ end
 local function test(batch, reports, machine, options)
   local free, unanswered = {}, 0
   for _, gpu in ipairs(look_again(batch, options.timeout)) do
-    if busy(gpu) and not options.force then
-      table.insert(reports[gpu.uuid].notes, "not tested: " .. busy(gpu))
+    local reason = busy(gpu, options.idle_rules)
+    if reason and not options.force then
+      table.insert(reports[gpu.uuid].notes, "not tested: " .. reason)
     else
       table.insert(free, gpu)
     end

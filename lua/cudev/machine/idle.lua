@@ -80,18 +80,19 @@ end
 ---@return string? flags Those with which it would count as idle, if any would do.
 function idle.occupant(gpu, rules)
   local jobs = tables.filter(gpu.processes or {}, function(process) return idle.is_job(process, rules) end)
-  if jobs[1] then
-    return in_use_by(jobs[1]), ignoring(jobs)
-  end
   local bytes = idle.hidden_job(gpu, rules)
-  if not bytes then
+  local for_hidden = bytes and ("--idle-under %dG"):format(bytes // GiB + 1)
+  if jobs[1] then
+    local for_jobs = ignoring(jobs)
+    return in_use_by(jobs[1]), for_jobs and table.concat({ for_jobs, for_hidden }, " ")
+  elseif not bytes then
     return nil
   end
   local occupant = units.format_size(bytes) .. " in use by processes that are hidden"
   if gpu.memory_kind then
     occupant = ("%s, at %g%% utilization"):format(occupant, gpu.utilization)
   end
-  return occupant, ("--idle-under %dG"):format(bytes // GiB + 1)
+  return occupant, for_hidden
 end
 
 ---On a GPU that admits one process, any context keeps the next out, whether or not it counts as a job.

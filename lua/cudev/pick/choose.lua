@@ -99,6 +99,9 @@ return function(decision, request, holdings)
   decision.shortfall = holdings:beyond_limit(request.least, request) or too_few(#decision.candidates, request)
   if not decision.shortfall then
     scores = let_policy_choose(decision, request, holdings)
+  elseif (request.wait or 0) > 0 and snapshot.read_health(decision.survey, decision.candidates, request.timeout) then
+    drop_out_of_service(decision, request) -- or a waiter would keep GPUs for a set that it can never have
+    decision.shortfall = too_few(#decision.candidates, request) or decision.shortfall
   end
   local won = tables.set(decision.chosen or {})
   for _, gpu in ipairs(decision.candidates) do

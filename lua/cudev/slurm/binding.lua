@@ -58,6 +58,7 @@ end
 ---@field rank integer
 ---@field gpu cudev.Gpu
 ---@field survey cudev.Survey
+---@field warning string?
 ---@field cpus integer[]? nil where none that is near is allowed, or that is unknown: the mask then stays as it is.
 
 ---@param timeout number?
@@ -82,6 +83,10 @@ function binding.plan(timeout)
   local near = tables.set(ranges.parse(cpus_near(gpu, timeout) or "") or {})
   local cpus = tables.filter(failure.check(core.system.allowed_cpus()), function(cpu) return near[cpu] end)
   local plan = { rank = rank, gpu = gpu, survey = survey }
+  local lost = tables.find(survey.parts, function(each) return survey.inside[each] and each.error end)
+  if lost and rank >= #granted then
+    plan.warning = ("GPU %s is lost, and rank %d shares GPU %s"):format(gpus.label(lost), rank, gpus.label(gpu))
+  end
   if cpus[1] then
     plan.cpus = cpus
   end

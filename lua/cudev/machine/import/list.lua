@@ -4,6 +4,27 @@ local schema = require("cudev.machine.schema")
 
 local LONGEST_LINE = 1 << 10
 
+---@param line string
+---@return string entry From its "GPU 0:" or "MIG" on, without a prompt or a quote's mark before that; else "".
+local function entry_in(line)
+  local short = line:sub(1, LONGEST_LINE):gsub("%s+", " ")
+  return short:match("%f[%w]GPU %d+: .*") or short:match("%f[%w]MIG %S+ Device %d+:.*") or ""
+end
+
+---@param text string
+---@return string[] entries One for each line, with the rest of one that was wrapped.
+local function entries_in(text)
+  local entries, before = {}, ""
+  for line in text:gmatch("[^\n]*") do
+    local entry, last = entry_in(line), entries[#entries] or ""
+    if entry == "" and last ~= "" and not last:find("%(UUID:.*%)") and line:find(")", 1, true) then
+      entries[#entries] = entry_in(before .. line)
+    end
+    entries[#entries + 1], before = entry, line
+  end
+  return entries
+end
+
 ---@param paste cudev.Paste
 ---@return table[]? gpus nil if the paste holds no such list.
 return function(paste)
@@ -20,22 +41,27 @@ return function(paste)
     seen[uuid] = true
     return uuid
   end
-  for line in paste.text:gmatch("[^\n]*") do
+  for _, entry in ipairs(entries_in(paste.text)) do
     number = number + 1
-    local short = line:sub(1, LONGEST_LINE):gsub("%s+", " ")
-    local index, name = short:match("^ ?GPU (%d%d?%d?%d?): (.-) %(UUID")
-    local profile = short:match("^ ?MIG (%S+) Device %d+:")
+    local index, name = entry:match("^GPU (%d%d?%d?%d?): (.-) %(UUID")
+    local profile = entry:match("^MIG (%S+) Device %d+:")
     if index and gpus[1] and tonumber(index) <= gpus[#gpus].index then
       paste.warn("line %d: GPU %s is listed again or out of order, and that line is not used", number, index)
       current = nil
     elseif index and #gpus == schema.MOST_GPUS then
       paste.refuse(number, "the list has more than %d GPUs, which is the limit", schema.MOST_GPUS)
     elseif index then
-      current = { index = tonumber(index), name = name, uuid = uuid_in(short) }
+      local expected = (gpus[#gpus] or { index = -1 }).index + 1
+      if tonumber(index) > expected then
+        paste.warn("line %d: GPU %d is missing before this one", number, expected)
+      end
+      current = { index = tonumber(index), name = name, uuid = uuid_in(entry) }
       table.insert(gpus, current)
     elseif profile and current then
       current.mig = current.mig or {}
-      table.insert(current.mig, { name = profile, uuid = uuid_in(short) })
+      table.insert(current.mig, { name = profile, uuid = uuid_in(entry) })
+    elseif entry:find("^GPU") and current then
+      paste.warn("line %d: it names a GPU with no UUID, as if clipped, and is not used", number)
     end
   end
   if gpus[1] then

@@ -66,11 +66,16 @@ local function is_end_of_row(line)
   return line:find("%S") ~= nil and not line:find("[^%s%u%d,/-]") and not line:find("^%s*[GN][PI][UC]%d")
 end
 
+---@param line string
+---@return string line Without the marks of a quotation, or the task's number that `srun -l` puts first.
+local function unquoted(line) return line:match("^>[> ]*(\t?GPU%d.*)") or line:match("^ *%d+: (%s*GPU%d.*)") or line end
+
 ---@param paste cudev.Paste
 ---@return cudev.Grid[]
 local function find_grids(paste)
   local grids, number, joined_to = {}, 0, -1
-  for line in paste.text:gmatch("[^\n]*") do
+  for quoted in paste.text:gmatch("[^\n]*") do
+    local line = unquoted(quoted)
     number = number + 1
     local grid, index, cells = grids[#grids], as_row(line)
     local row = grid and grid.rows[#grid.rows]
@@ -91,6 +96,11 @@ local function find_grids(paste)
     if grid and (#grid.header > LONGEST_LINE or (row and #row.cells > LONGEST_LINE)) then
       paste.refuse(number, "the line, with those that it is wrapped from, is longer than %d bytes", LONGEST_LINE)
     end
+  end
+  -- Words such as "GPU0 RTX 3090" look like a header, and have no rows.
+  local with_rows = tables.filter(grids, function(grid) return grid.rows[1] end)
+  if with_rows[1] then
+    return with_rows
   end
   return grids
 end
@@ -201,6 +211,8 @@ local function read_affinity(rest, titles, is_wrapped)
     return nil, "has more cells than the header has titles"
   elseif #words == 0 and titles > 0 and not rest:find("\t") then
     return nil, "is missing, as from a clipped line"
+  elseif titles == 1 and rest:find("^ *%d+ *$") then
+    return nil, "is one number, which in a clipped line may be a NUMA node"
   elseif #words == titles or not has_value then
     return words
   end
@@ -253,6 +265,9 @@ local function read_grid(paste, grid)
     if header:find(title, 1, true) then
       titles = position
     end
+  end
+  if titles == 0 then
+    paste.warn("line %d: the header has no CPU Affinity, so the CPUs near each GPU are left unknown", grid.line)
   end
   for position, row in ipairs(grid.rows) do
     local words, rest = read_links(paste, grid, matrix.links)
