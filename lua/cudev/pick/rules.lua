@@ -116,7 +116,7 @@ end
 local SHOWN = { "count", "share", "cap", "for", "note", "command", "min_free", "name", "is_reservation" }
 
 ---@param site cudev.Rules
----@param request cudev.Request|table
+---@param request table A request, or as much of one as is known.
 local function admit(site, request)
   local shown = {}
   for _, key in ipairs(SHOWN) do
