@@ -74,6 +74,7 @@ return function(m, peak)
       local share = 4 * GiB / seconds / peak
       cells[#cells + 1] = measure.judge(share >= 0.92, "%.1f%%", 100 * share)
     end
+    cells[5] = cells[5] or "" -- sums of reals have a table of their own
     bandwidths[#bandwidths + 1] = cells
     if dtype == "f32" or dtype == "f64" then
       table.insert(norms, norm_against_cublas(deal, dtype))
