@@ -5,22 +5,28 @@ local schema = require("cudev.machine.schema")
 local LONGEST_LINE = 1 << 10
 
 ---@param line string
----@return string entry From its "GPU 0:" or "MIG" on, without a prompt or a quote's mark before that; else "".
+---@return string? entry From its "GPU 0:" or "MIG" on, without a prompt or a quotation's mark before that.
 local function entry_in(line)
   local short = line:sub(1, LONGEST_LINE):gsub("%s+", " ")
-  return short:match("%f[%w]GPU %d+: .*") or short:match("%f[%w]MIG %S+ Device %d+:.*") or ""
+  return short:match("%f[%w]GPU %d+: .*") or short:match("%f[%w]MIG %S+ Device %d+:.*")
 end
 
 ---@param text string
----@return string[] entries One for each line, with the rest of one that was wrapped.
+---@return { line: integer, text: string }[] entries Each with its rest, if that was wrapped onto the next line.
 local function entries_in(text)
-  local entries, before = {}, ""
+  local entries, number, unfinished = {}, 0, nil
   for line in text:gmatch("[^\n]*") do
-    local entry, last = entry_in(line), entries[#entries] or ""
-    if entry == "" and last ~= "" and not last:find("%(UUID:.*%)") and line:find(")", 1, true) then
-      entries[#entries] = entry_in(before .. line)
+    number = number + 1
+    local entry = line ~= "" and entry_in(line)
+    if entry then
+      table.insert(entries, { line = number, text = entry })
+    elseif unfinished and line:find(")", 1, true) then
+      entries[#entries].text = entry_in(unfinished .. line)
     end
-    entries[#entries + 1], before = entry, line
+    unfinished = nil
+    if entry and not entry:find("%(UUID:[^()]*%)") then
+      unfinished = line
+    end
   end
   return entries
 end
@@ -41,8 +47,9 @@ return function(paste)
     seen[uuid] = true
     return uuid
   end
-  for _, entry in ipairs(entries_in(paste.text)) do
-    number = number + 1
+  for _, found in ipairs(entries_in(paste.text)) do
+    local entry = found.text
+    number = found.line
     local index, name = entry:match("^GPU (%d%d?%d?%d?): (.-) %(UUID")
     local profile = entry:match("^MIG (%S+) Device %d+:")
     if index and gpus[1] and tonumber(index) <= gpus[#gpus].index then
