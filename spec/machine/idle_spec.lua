@@ -189,6 +189,14 @@ end)
 describe("MIG slices", function()
   local function split() return fake.driver(1):mig(0, { { 1, 0 }, { 1, 1 }, { 2, 0 } }) end
 
+  ---Gives a function that reserves a slice of one split GPU, in one ledger, and gives the exit status.
+  local function reserver()
+    local driver, ledger = split(), { CUDEV_LOCK_DIR = helper.path("ledger") }
+    return function(slice, ...)
+      return driver:cudev({ "reserve", "--for", "1m", "--gpus", fake.slice_uuid(slice), ... }, ledger).status
+    end
+  end
+
   it("of one GPU instance are a pool, in which each one's processes explain the memory of all", function()
     local driver = split():processes(fake.slice(0, 0), "Compute", { ABSENT, 9 * GiB })
     driver:memory(fake.slice(0, 0), 40 * GiB, 31 * GiB, 9 * GiB):memory(fake.slice(0, 1), 40 * GiB, 31 * GiB, 9 * GiB)
@@ -199,19 +207,13 @@ describe("MIG slices", function()
   end)
 
   it("of one pool are promised its memory once between them", function()
-    local driver, ledger = split(), { CUDEV_LOCK_DIR = helper.path("ledger") }
-    local function reserve(slice, size)
-      local words = { "reserve", "--for", "1m", "--gpus", fake.slice_uuid(slice), "--share", size }
-      return driver:cudev(words, ledger).status
-    end
-    assert.same({ 0, 1, 0, 0 }, { reserve(0, "30G"), reserve(1, "30G"), reserve(2, "30G"), reserve(1, "10G") })
+    local reserve = reserver()
+    local function share(slice, size) return reserve(slice, "--share", size) end
+    assert.same({ 0, 1, 0, 0 }, { share(0, "30G"), share(1, "30G"), share(2, "30G"), share(1, "10G") })
   end)
 
   it("of one pool leave an equal part of it to a lease of a whole slice", function()
-    local driver, ledger = split(), { CUDEV_LOCK_DIR = helper.path("ledger") }
-    local function reserve(slice, ...)
-      return driver:cudev({ "reserve", "--for", "1m", "--gpus", fake.slice_uuid(slice), ... }, ledger).status
-    end
+    local reserve = reserver()
     assert.equal(0, reserve(0, "--min-free", "39G"))
     assert.same({ 1, 1, 0 }, { reserve(1, "--min-free", "39G"), reserve(1, "--share", "39G"), reserve(1) })
   end)

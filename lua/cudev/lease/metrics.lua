@@ -114,7 +114,7 @@ local function add_leases(gpu, leases, users)
       or status.has_no_process(lease, gpu)
       or (lease["until"] ~= nil and gpu.utilization == 0)
     is_idle[row] = seems_idle and is_idle[row] ~= false
-    if not gpu.processes or idle.hidden_job(gpu) then
+    if status.is_use_unknown(gpu) then
       add(row, "user_memory_used_bytes", nil)
     end
     if not tables.find(leases, function(outer) return outer.id == lease.within end) then

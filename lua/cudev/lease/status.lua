@@ -69,6 +69,10 @@ local function leases_of(process, leases, holdings)
   return tables.filter(leases, function(lease) return may_cover(lease, process) end)
 end
 
+---@param gpu cudev.Gpu
+---@return boolean is_unknown Whether its processes are unlisted or hidden, so that no lease's use can be told.
+function status.is_use_unknown(gpu) return not gpu.processes or idle.hidden_job(gpu) ~= nil end
+
 ---Gives each process its `lease`.
 ---@param gpu cudev.Gpu
 ---@param leases cudev.Record[]
@@ -78,7 +82,7 @@ local function attribute(gpu, leases, holdings)
   local memory = {}
   for _, lease in ipairs(leases) do
     memory[lease.id] = 0
-    if not gpu.processes or idle.hidden_job(gpu) then
+    if status.is_use_unknown(gpu) then
       memory[lease.id] = false
     end
   end
