@@ -104,7 +104,7 @@ describe("the default ledger", function()
     local job = s:hold(ANA, { users.command, "run", "--", "sh", "-c", "sleep 600 & echo up; wait" })
     for _, victim in ipairs({ job.pid, -job.pid }) do
       s:log_out(ANA)
-      helper.await(function() return s:shell("ls /dev/shm/cudev"):find("lease") end, 5)
+      helper.await(function() return ("\n" .. s:shell("ls /dev/shm/cudev")):find("\nlease") end, 5)
       require("support.native").kill(victim, "KILL")
     end
     helper.await(function() return s:shell("find /dev/shm /var/tmp -type f") == "" end, 5)

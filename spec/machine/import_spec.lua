@@ -353,9 +353,11 @@ describe("cudev import", function()
         return (table.concat(tables.map(machine.gpus, function(gpu) return gpu[key] or "" end), "/"):gsub("^/*$", ""))
       end
       local cells = table.concat(tables.map(machine.links, function(line) return table.concat(line, ",") end), "/")
+      local NO_AFFINITY = "has no CPU Affinity"
+      local said = tables.map(warnings, function(warning) return warning:match(NO_AFFINITY) or warning end)
       assert.same(
-        { row.matrix:gsub("SOC", "SYS"), row.cpu_affinity, row.numa, text:find("Affinity") == nil },
-        { cells, column("cpus"), column("numa_node"), warnings[1] ~= nil },
+        { row.matrix:gsub("SOC", "SYS"), row.cpu_affinity, row.numa, text:find("Affinity") and {} or { NO_AFFINITY } },
+        { cells, column("cpus"), column("numa_node"), said },
         row.file
       )
       for _, paste in ipairs(PASTES) do

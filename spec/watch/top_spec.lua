@@ -41,6 +41,7 @@ describe("cudev top", function()
     local env = tables.merge(d.env, { CUDEV_LOCK_DIR = helper.path() })
     local window <close> = open_top({ "--machine", machine_file(busy(HOST, os.time())), "--every", "1h" }, env)
     local shown = visible(window)
+    assert.equal(1, shown:find(HOST:sub(1, 8), 1, true), shown)
     assert.matches("q quits\nGPU .*\n7 +H100 [^\n]*▁ +0%% .*97%%  whole, 14h left .*\nu2 +4 GPUs .*held by u1", shown)
     assert.matches("\n +1 running .*sleep 600\n +2 queued .*%.%.%. and %d+ more\n$", shown)
 
