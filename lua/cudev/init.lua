@@ -25,6 +25,7 @@ local cudev = {
   max_multiprocessor_device = core.max_multiprocessor_device,
   arch_traits = public(devices.arch_traits),
   interface = core.interface,
+  has = core.has,
   pci = { parse = core.parse_pci },
 
   manager = managers.manager,
@@ -43,10 +44,6 @@ function cudev.driver_version()
   end
   return core.driver_version()
 end
-
----@param name "cuda"|"cudart"|"nvml"|"cublas"|"cusparse"|"nvrtc"
----@return boolean
-function cudev.has(name) return core.interface(name) ~= nil end
 
 ---@return string[]
 function cudev.machines() return { table.unpack(require("cudev.machine").BUNDLED) } end

@@ -33,6 +33,10 @@ function core.start_devices(timeout) end
 ---@return { name: string, version: string, handle: lightuserdata }?
 function core.interface(name) end
 
+---@param name "cuda"|"cudart"|"nvml"|"cublas"|"cusparse"|"nvrtc"
+---@return boolean
+function core.has(name) end
+
 ---@param text string
 ---@return cudev.PciLocation?, string?, string?
 function core.parse_pci(text) end

@@ -122,6 +122,7 @@ for _, backend in ipairs(helper.backends) do
       end
       assert.equal(cudev.has("nvml"), cudev.interface("nvml") ~= nil)
       raises('did you mean "cublas"', cudev.has, "cublass")
+      assert.matches("^spec/compute/device_spec.lua:", (select(2, pcall(function() print(cudev.has("cublass")) end))))
     end)
 
     it("explains a lookup that fails", function()

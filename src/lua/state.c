@@ -202,6 +202,13 @@ static int find_interface(lua_State *L)
     return 1;
 }
 
+static int has_interface(lua_State *L)
+{
+    find_interface(L);
+    lua_pushboolean(L, lua_istable(L, -1));
+    return 1;
+}
+
 void cudev_lua_open_state(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {{"__gc", release_backend}, {NULL, NULL}};
@@ -211,6 +218,7 @@ void cudev_lua_open_state(lua_State *L)
                                          {"runtime_version", runtime_version},
                                          {"start_devices", start_devices},
                                          {"interface", find_interface},
+                                         {"has", has_interface},
                                          {NULL, NULL}};
     cudev_lua_define(L, "cudev.State", metamethods, (const luaL_Reg *[]){NULL}, NULL);
     if (!push_state(L)) {
