@@ -79,6 +79,32 @@ for _, workload in ipairs({ "pick", "lease", "watch", "reduce", "files", "expres
   end)
 end
 
+describe("the job store says why and can be used again when a Lua allocation fails", function()
+  local it = helper.needing("plain-build", not helper.sanitized) -- what LuaSQL loses would be reported as a leak
+
+  for _, workload in ipairs({ "jobs", "submit" }) do
+    for _, mode in ipairs({ "once", "lasting" }) do
+      it(("in cudev.%s, %s"):format(workload, mode), function()
+        local env = { CUDEV_STATE_DIR = helper.path("state") }
+        local _ <close> = helper.with_env(env)
+        helper.use("dgx-a100")
+        local _, opened = require("cudev.jobs.submit").all({ { "echo", "first" } }, {}, {})
+        local store <close> = opened
+        assert(store:lock(require("cudev.jobs.dispatch").LOCK)) -- so that no job starts
+
+        local child <close> = start(workload, "lua", mode, env)
+        assert.equal(0, child:wait(600).status, child.stderr)
+        local _, reported = child.stdout:gsub("reported lua_Alloc", "")
+        local _, lost = child.stdout:gsub("lost descriptor", "")
+        assert.is_true(lost < reported / 5, ("%d of %d failures lost a descriptor"):format(lost, reported))
+        local rows = store:run("SELECT count(*) AS n FROM jobs UNION ALL SELECT count(*) FROM submissions")
+        assert.equal(rows[1].n, rows[2].n)
+        assert.equal(rows[1].n - 1, store:value("SELECT count(*) FROM needs"))
+      end)
+    end
+  end
+end)
+
 describe("compiling says why, leaks nothing and can be done again", function()
   local it = helper.needing("nvrtc", helper.has_nvrtc)
 

@@ -52,6 +52,22 @@ workloads.watch = {
   end,
 }
 
+-- `uses_store`: job 1 must be a queued `echo first`, and another process must hold the dispatcher's lock.
+workloads.jobs = {
+  uses_store = true,
+  answer = "queued echo first",
+  run = function()
+    local first = must(cudev.jobs())[1]
+    return first.state .. " " .. table.concat(first.command, " ")
+  end,
+}
+
+workloads.submit = {
+  uses_store = true,
+  answer = "integer",
+  run = function() return math.type(must(cudev.submit({ command = { "echo", "next" }, share = "1GiB", after = 1 }))) end,
+}
+
 local saved = write("saved.npy", "")
 local header = "{'descr': '<i4', 'fortran_order': True, 'shape': (2, 2), }\n"
 local fortran = write("fortran.npy", "\x93NUMPY\1\0" .. string.pack("<s2i4i4i4i4", header, 1, 2, 3, 4))

@@ -153,7 +153,9 @@ function Store:exists() return system.inode_of(self.folder .. "/jobs.db") == sel
 
 function Store:close()
   self:unlock()
-  self.connection:close()
+  -- LuaSQL refuses once memory has run out while it made a cursor. That error must not replace the first.
+  local _, refusal = pcall(self.connection.close, self.connection)
+  failure.pass_on_fatal(refusal)
 end
 
 Store.__close = Store.close
