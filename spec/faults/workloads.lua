@@ -65,7 +65,10 @@ workloads.jobs = {
 workloads.submit = {
   uses_store = true,
   answer = "integer",
-  run = function() return math.type(must(cudev.submit({ command = { "echo", "next" }, share = "1GiB", after = 1 }))) end,
+  run = function()
+    local id = must(cudev.submit({ command = { "echo", "next" }, share = "1GiB", after = 1 }))
+    return math.type(id)
+  end,
 }
 
 local saved = write("saved.npy", "")
