@@ -22,8 +22,10 @@ end
 
 for gpu in os.getenv("CUDA_VISIBLE_DEVICES"):gmatch("[^,]+") do
   log("start", gpu, system.pid(), gibibytes, name)
+  -- The whole log is read first. Otherwise a job could be counted, end, and have its successor counted too.
+  local file <close> = assert(io.open(path))
   local promised = 0
-  for line in io.lines(path) do
+  for line in file:read("a"):gmatch("(.-)\n") do
     local pid, share = line:match("^start " .. gpu .. " (%d+) (%d+)")
     promised = promised + (pid and is_running(pid) and tonumber(share) or 0)
   end
