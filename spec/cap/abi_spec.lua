@@ -2,7 +2,7 @@
 
 local helper = require("spec.support.helper")
 
-local toolkit = helper.read(helper.build .. "/config.mk"):match("TOOLKIT_HOME := ([^\n]+)")
+local toolkit = helper.settings_of(helper.build).TOOLKIT_HOME
 local CC = { "cc", "-std=gnu11", "-w", "-fsyntax-only", toolkit and { "-idirafter", toolkit .. "/include" } or {} }
 
 local function compile(flags) return helper.run({ CC, "-DCHECK_CAP", flags, "-I.", "-Isrc", "spec/cap/abi.c" }) end

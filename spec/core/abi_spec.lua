@@ -3,7 +3,7 @@
 
 local helper = require("spec.support.helper")
 
-local toolkit = helper.read(helper.build .. "/config.mk"):match("TOOLKIT_HOME := ([^\n]+)")
+local toolkit = helper.settings_of(helper.build).TOOLKIT_HOME
 local CC = { "cc", "-std=gnu11", "-w", "-fsyntax-only", toolkit and { "-idirafter", toolkit .. "/include" } or {} }
 
 -- Each mistake is the text to replace in cudev's header, its replacement, and the name that the compiler must blame.

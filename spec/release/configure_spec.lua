@@ -2,14 +2,6 @@
 
 local helper = require("spec.support.helper")
 
-local function settings_in(build)
-  local settings = {}
-  for name, value in helper.read(build .. "/config.mk"):gmatch("([%u_]+) := ([^\n]+)") do
-    settings[name] = value
-  end
-  return settings
-end
-
 ---Configures a build with that shell script as `prefix`/bin/nvcc.
 local function configure(prefix, script)
   local nvcc, build = prefix .. "/bin/nvcc", helper.folder()
@@ -18,7 +10,7 @@ local function configure(prefix, script)
   helper.run({ "chmod", "+x", nvcc })
   local result = helper.run({ "env", "VERSION=0", "CUDA_ARCHS=75", "NVCC=" .. nvcc, "tools/configure", build })
   assert.equal(0, result.status, result.stderr)
-  return settings_in(build)
+  return helper.settings_of(build)
 end
 
 local FAKE_NVCC = [[
@@ -42,7 +34,7 @@ describe("tools/configure", function()
     assert.equal(prefix, configure(prefix, FAKE_NVCC:format("#$ _CUDART_=cudart")).TOOLKIT_HOME)
   end)
 
-  local real = settings_in(helper.build).TOOLKIT_NVCC
+  local real = helper.settings_of(helper.build).TOOLKIT_NVCC
   helper.needing("kernels", real)("finds the real toolkit through a script that runs its nvcc", function()
     local found = configure(helper.folder(), ('exec "%s" "$@"'):format(real))
     assert.equal(0, helper.run({ "test", "-f", found.TOOLKIT_HOME .. "/include/cuda.h" }).status, found.TOOLKIT_HOME)

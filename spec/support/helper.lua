@@ -53,6 +53,15 @@ function helper.read(path)
   return file and file:read("a")
 end
 
+---What tools/configure found for that build folder. An empty setting is nil.
+function helper.settings_of(build)
+  local settings = {}
+  for name, value in helper.read(build .. "/config.mk"):gmatch("([%u_]+) := ([^\n]+)") do
+    settings[name] = value
+  end
+  return settings
+end
+
 function helper.clean_up() os.execute(("rm -rf '%s'"):format(scratch)) end
 
 function helper.has_program(name) return shell("command -v " .. name) ~= nil end
