@@ -116,8 +116,9 @@ describe("a cap on a real GPU #heavy", function()
     end
   end)
 
-  -- Not both at once: a child's call into the real driver may wait for ever for a lock that another thread had.
-  for _, steps in ipairs({ { "threads_only async 20", "give_all" }, { "take plain 100", "fork" } }) do
+  -- Among threads the child only execs. Cap or no cap, its call into the real driver can wait for ever for a lock
+  -- that another thread had at the fork.
+  for _, steps in ipairs({ { "threads_exec async 20", "give_all" }, { "take plain 100", "fork" } }) do
     it("leaves its room whole after " .. table.concat(steps, " and "), function()
       local job = start_capped(2 * GIB, { CLIENT, "retain 0", steps, "take plain 1300", "take plain 1300" })
       local results = answers(job, 5)

@@ -265,14 +265,29 @@ static long fork_and_try(bool stays)
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
-/* Eight threads take and give, while this one forks so many times. */
-static long churn_in_threads(taking request, int forks)
+static bool child_is_refused(void)
+{
+    return fork_and_try(false) == NOT_INITIALIZED;
+}
+
+static bool child_runs_a_program(void)
+{
+    int status = -1;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(execlp("true", "true", NULL));
+    waitpid(child, &status, 0);
+    return status == 0;
+}
+
+/* Eight threads take and give, while this one forks. */
+static long churn_in_threads(taking request, bool (*fork_goes_well)(void))
 {
     pthread_t threads[8];
     for (int i = 0; i < 8; i++)
         pthread_create(&threads[i], NULL, churn, &request);
-    for (int i = 0; i < forks; i++)
-        unexpected += fork_and_try(false) != NOT_INITIALIZED;
+    for (int i = 0; i < 20; i++)
+        unexpected += !fork_goes_well();
     for (int i = 0; i < 8; i++)
         pthread_join(threads[i], NULL);
     return granted > 0 ? unexpected : -1;
@@ -351,8 +366,10 @@ static long step(const char *verb, const char *word, long number)
         CU(cuGetProcAddress)("cuMemAlloc", (void **)&unknown, FUTURE, 0);
         return unknown();
     }
-    if (IS(verb, "threads") || IS(verb, "threads_only"))
-        return churn_in_threads((taking){.kind = word, .bytes = bytes}, IS(verb, "threads") ? 20 : 0);
+    if (IS(verb, "threads"))
+        return churn_in_threads((taking){.kind = word, .bytes = bytes}, child_is_refused);
+    if (IS(verb, "threads_exec"))
+        return churn_in_threads((taking){.kind = word, .bytes = bytes}, child_runs_a_program);
     if (IS(verb, "fork") || IS(verb, "daemon"))
         return fork_and_try(IS(verb, "daemon"));
     if (IS(verb, "close")) { /* every descriptor; their numbers go to another file */

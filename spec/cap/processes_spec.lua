@@ -117,6 +117,11 @@ describe("the processes of a lease", function()
     )
   end
 
+  it("can start programs while their threads take and give", function()
+    local script = "retain 0, threads_exec async 20, give_all, used = 256, take plain 1792, peak = 2048"
+    capped.check(path, script)
+  end)
+
   local with_namespaces = helper.needing("pid-namespaces", helper.run({ UNSHARE, "true" }).status == 0)
   with_namespaces("are told apart when they have the same pid, each in its own namespace", function()
     local first <close> = holder(path, "retain 0, take plain 500", { prefix = UNSHARE })
