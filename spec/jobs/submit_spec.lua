@@ -155,9 +155,11 @@ describe("the queue", function()
       d:shell(("echo %d >>order"):format(i), flags)
       table.insert(expected, i)
     end
+    d:await(4, "behind job 2")
     d:shell("echo first >>order", { "--first" })
     d:await(9, "held by")
-    assert.same({ "behind job 9", "behind job 9" }, { d:job(2).reason, d:job(4).reason })
+    assert.equal("behind job 9", d:job(2).reason)
+    d:await(4, "behind job 9") -- it is a front, so its keeper must look again first
     d:write("go")
     assert.equal(0, d:cudev({ "jobs", "--wait" }).status)
     assert.equal(table.concat(expected, "\n") .. "\n", d:read("order"))
