@@ -159,7 +159,7 @@ describe("the queue", function()
     d:shell("echo first >>order", { "--first" })
     d:await(9, "held by")
     assert.equal("behind job 9", d:job(2).reason)
-    d:await(4, "behind job 9") -- it is a front, so its keeper must look again first
+    assert.equal("behind job 9", d:await(4, "behind job 9").reason) -- a front, so its keeper must look again first
     d:write("go")
     assert.equal(0, d:cudev({ "jobs", "--wait" }).status)
     assert.equal(table.concat(expected, "\n") .. "\n", d:read("order"))
