@@ -1,6 +1,6 @@
 -- Unhealthy GPUs: in a pick, in `list`, and in `check`.
 
-local check = require("cudev.machine.check")
+local check = require("cudev.check")
 local cudev = require("cudev")
 local fake = require("spec.support.fake")
 local helper = require("spec.support.helper")

@@ -71,7 +71,7 @@ return {
     local options = { force = args.force, timeout = args.timeout or snapshot.TIMEOUT }
     options.idle_rules = plain_request("pick")
     plain_request("lease") -- only a lease reads the site's rules
-    local reports, is_unanswered = require("cudev.machine.check").machine(options)
+    local reports, is_unanswered = require("cudev.check").machine(options)
     local reason = reason_from(reports, args.expect)
     if args.json then
       console.answer(require("cudev.util.json").encode({ ok = not reason, reason = reason, gpus = reports }, KEY_ORDER))

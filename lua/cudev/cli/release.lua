@@ -39,7 +39,7 @@ return {
   run = function(args)
     local record
     if args.id then
-      record = require("cudev.lease.reservations").find(args.id)
+      record = require("cudev.pick.reservations").find(args.id)
     else
       record = own_reservation(ledger.read())
     end

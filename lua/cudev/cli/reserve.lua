@@ -26,7 +26,7 @@ local function extend(args)
   if next(others) then
     failure.raise("USAGE", "--extend changes only the end, so it takes no --%s", (next(others):gsub("_", "-")))
   end
-  return require("cudev.lease.reservations").extend(args.extend, args["for"])
+  return require("cudev.pick.reservations").extend(args.extend, args["for"])
 end
 
 ---@type cudev.Command
