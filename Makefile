@@ -28,6 +28,7 @@ GENCODE = $(foreach arch,$(ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch))
 MODULE_SOURCES := $(shell find src/base src/backend src/core src/lua -name '*.c' | sort) kernels/images.c
 MODULE_OBJECTS := $(MODULE_SOURCES:%.c=$(BUILD)/objects/%.o)
 HOST_OBJECTS := $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard src/host/*.c))
+SHIM_OBJECTS := $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard src/shim/*.c) src/base/spawn.c)
 LUA_SOURCES := $(shell find lua/cudev -name '*.lua' | sort)
 # A sanitized build takes its kernels from the plain one.
 KERNELS ?= $(BUILD)/kernels
@@ -37,7 +38,7 @@ IMAGES := $(if $(TOOLKIT_NVCC),$(patsubst %,$(KERNELS)/%.fatbin,f16 bf16 f32 f64
 all: module $(BUILD)/libcudev.a
 	@$(if $(TOOLKIT_NVCC),:,echo 'No CUDA toolkit (nvcc) was found: cudev is built without its kernels.' >&2)
 
-module: $(BUILD)/cudev/core.so $(BUILD)/relaunch.so
+module: $(BUILD)/cudev/core.so $(BUILD)/cudev/shim $(BUILD)/relaunch.so
 
 $(BUILD)/kernels/%.fatbin: $(wildcard kernels/*.cu kernels/*.cuh kernels/*/*.cuh kernels/*.h src/base/*.h) $(BUILD)/config.mk
 	@mkdir -p $(@D) && echo 'NVCC $@'
@@ -60,6 +61,10 @@ $(BUILD)/cudev/core.so: $(MODULE_OBJECTS)
 	@mkdir -p $(@D) && echo 'LINK $@'
 	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) -shared -Wl,-z,nodelete $^ $(LIBS) -o $@
 
+$(BUILD)/cudev/shim: $(SHIM_OBJECTS)
+	@mkdir -p $(@D) && echo 'LINK $@'
+	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $^ -pthread -lrt -o $@
+
 $(BUILD)/relaunch.so: $(BUILD)/objects/src/relaunch.o
 	@$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) -shared $^ -o $@
 
@@ -77,5 +82,5 @@ env:
 clean:
 	rm -rf $(BUILD)
 
--include $(MODULE_OBJECTS:.o=.d) $(HOST_OBJECTS:.o=.d)
+-include $(MODULE_OBJECTS:.o=.d) $(HOST_OBJECTS:.o=.d) $(SHIM_OBJECTS:.o=.d)
 include $(sort $(wildcard tools/*.mk bench/*.mk spec/*/*.mk)) spec/spec.mk

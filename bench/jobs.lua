@@ -1,7 +1,7 @@
 -- Submitted jobs, on a replayed machine of 8 GPUs, beside task-spooler where that is installed.
 
-local Store = require("cudev.jobs.store")
 local measure = require("bench.measure")
+local open = require("cudev.jobs.open")
 local processes = require("bench.processes")
 local system = require("cudev.core").system
 
@@ -27,13 +27,52 @@ end
 local function sweep(submit)
   local seconds = processes.run(submit .. "--file " .. processes.write("sweep", ("true\n"):rep(10000)))
   measure.row("`submit --file` of 10,000 lines", measure.judge(seconds < 1, "%.2f s", seconds), "under 1")
-  local store <close> = Store.open()
+  local store <close> = open.store()
   local before, start = count_done(store), measure.now()
   system.sleep(SECONDS)
   local rate = (count_done(store) - before) / (measure.now() - start)
   processes.run("cudev cancel --all")
-  measure.row("empty jobs, with 10,000 queued", measure.judge(rate >= 30, "%.0f jobs a second", rate), "30")
+  measure.row("empty jobs, with 10,000 queued", measure.judge(rate >= 100, "%.0f jobs a second", rate), "100")
   measure.row("task-spooler, queueing and running 300", task_spooler(), "")
+end
+
+---A job that computes, and prints 100 MB a second in lines of 1,000 bytes, each with a call of its own.
+local PRINTER = [[local line, clock, out = ("x"):rep(999) .. "\n", require("cudev").now, io.stdout
+  local turns, start = math.tointeger(arg[1]), clock()
+  out:setvbuf("no")
+  for _ = 1, 100000 do
+    for _ = 1, turns do end
+    out:write(line)
+  end
+  io.open(arg[2], "w"):write(clock() - start):close()]]
+
+---@param submit string
+local function logging(submit)
+  local script, result = processes.write("printer.lua", PRINTER), processes.folder .. "/seconds"
+  local turns = 1000
+  local function seconds() return assert(io.open(result)):read("n") end
+  local function to_a_file()
+    local output = processes.stores .. "/output"
+    require("support.native").wait(processes.start(("lua5.4 %s %d %s"):format(script, turns, result), output), true)
+    os.remove(output)
+    return seconds()
+  end
+  local function as_a_job()
+    processes.run(("%s-- lua5.4 %s %d %s"):format(submit, script, turns, result))
+    processes.run("cudev jobs --wait")
+    processes.run("cudev jobs --clear")
+    return seconds()
+  end
+  for _ = 1, 3 do
+    turns = math.floor(turns / to_a_file())
+  end
+  local plain, logged = {}, {}
+  for round = 1, 7 do
+    plain[round], logged[round] = to_a_file(), as_a_job()
+  end
+  local file, cost = measure.median(plain), measure.median(logged) / measure.median(plain) - 1
+  local figures = measure.judge(cost < 0.1, "%+.1f%%, at %.0f MB a second", 100 * cost, 100 / file)
+  measure.row("a log, against printing to a file", figures, "under 10%")
 end
 
 ---@param submit string
@@ -49,7 +88,7 @@ end
 ---Copies a job that is done, as real use.
 ---@param count integer
 local function lengthen_history(count)
-  local store <close> = Store.open()
+  local store <close> = open.store()
   store:transaction(function()
     store:run("DELETE FROM jobs WHERE state != 'done'")
     local last = store:value("SELECT max(id) FROM (SELECT id FROM jobs UNION ALL SELECT id FROM tries)")
@@ -79,12 +118,15 @@ return function()
   processes.new_ledger()
   processes.new_store()
   measure.table("Jobs", "work", "result", "target")
+  logging(submit)
   sweep(submit)
   at_rest(submit)
   lengthen_history(100000)
   local jobs, report = measure.race(10, processes.timed("cudev jobs"), processes.timed("cudev report"))
   measure.row("`jobs`, with 100,000 in the history", measure.judge(jobs < 0.1, "%.0f ms", jobs * 1e3), "under 100")
   measure.row("`report` over those", measure.judge(report < 1, "%.2f s", report), "under 1")
+  local seconds, peak = processes.run("cudev jobs --all --json")
+  measure.row("`jobs --all --json` over those", ("%.1f s, %.0f MiB"):format(seconds, peak / 2 ^ 20), "")
   ten_times(submit)
   processes.new_store()
 end

@@ -101,6 +101,8 @@ local function server_name(pid)
     return "the dispatcher"
   elseif words:find("^cudev%-keeper") then
     return "the costliest keeper"
+  elseif words:find("^cudev%-shim") then
+    return "the costliest shim"
   elseif words:find("^lua5.4%z.*%ztop%z$") then
     return "`top`, for each GPU"
   end

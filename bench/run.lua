@@ -1,5 +1,5 @@
 -- Runs the benchmarks, and prints their tables as Markdown. With no GPU, those that need none.
---   usage: lua5.4 bench/run.lua BUILD [commands] [host] [cap] [files] [sums] [gpu]
+--   usage: lua5.4 bench/run.lua BUILD [commands] [host] [queue] [cap] [files] [sums] [gpu]
 
 package.path = "./?.lua;" .. package.path
 local cudev = require("cudev")
@@ -23,9 +23,13 @@ print(
 if gpu and is_wanted("commands") then
   require("bench.commands")()
 end
+if is_wanted("host") or is_wanted("queue") then
+  require("bench.queue")()
+  require("bench.jobs")()
+  require("bench.traces")()
+end
 if is_wanted("host") then
   require("bench.sharing")()
-  require("bench.jobs")()
   require("bench.watching").on_replay()
   require("bench.scaling")()
 end

@@ -38,7 +38,6 @@ local function slowest_topology(count, step)
 end
 
 return function()
-  require("bench.queue")()
   local small, large = slowest_topology(16, 1), slowest_topology(64, 6)
   measure.table("Choosing, on replayed machines", "work", "result", "target")
   measure.row("`topology`, 16 GPUs, the slowest case", measure.judge(small < 0.05, "%.1f ms", small * 1e3), "under 50")

@@ -67,14 +67,14 @@ end)
 ---@type fun(options: cudev.Options?): cudev.Choice?, string?, string?
 cudev.pick = public(
   function(options)
-    return require("cudev.pick").obtain(require("cudev.pick.request").from_options(options, "pick")).choice
+    return require("cudev.pick").obtain("pick", require("cudev.pick.request").make("pick", options)).choice
   end
 )
 
 ---@type fun(options: cudev.Options?): cudev.Lease?, string?, string?
 cudev.acquire = public(function(options)
-  local request = require("cudev.pick.request").from_options(options, "lease")
-  return require("cudev.lease").of(require("cudev.pick").obtain(request))
+  local request = require("cudev.pick.request").make("acquire", options)
+  return require("cudev.lease").of(require("cudev.pick").obtain("acquire", request))
 end)
 
 ---@type fun(options: cudev.SubmitOptions): integer?, string?, string?

@@ -69,7 +69,7 @@ function system.spawn(kind, path, words, environment, descriptors) end
 function system.reap(pid) end
 
 ---@param pid integer
----@return integer? descriptor Readable once that process has ended. Linux before 5.3 has none.
+---@return integer? descriptor Readable once that process has ended.
 function system.watch(pid) end
 
 ---@param pid integer
@@ -82,10 +82,6 @@ function system.kill(pid, signal) end
 ---@return integer? descriptor
 ---@return string?, integer?
 function system.catch_signals(...) end
-
----Makes this process a subreaper.
----@return true?, string?, integer?
-function system.adopt_orphans() end
 
 ---@param name string What ps and pgrep call this process.
 function system.set_name(name) end
@@ -128,9 +124,34 @@ function system.close(descriptor) end
 ---@return true?, string?, integer?
 function system.keep_across_exec(descriptor) end
 
----@return file*? file An empty one with no name, for reading and appending.
+---@param mode "a+"|"r+"? The first by default.
+---@return file*? file An empty one with no name.
 ---@return string?, integer?
-function system.memory_file() end
+function system.memory_file(mode) end
+
+---@param descriptor integer|file*
+---@param offset integer
+---@param most integer
+---@return string? bytes
+---@return string?, integer?
+function system.read_at(descriptor, offset, most) end
+
+---@param descriptor integer|file*
+---@param offset integer
+---@param bytes string
+---@return true?, string?, integer?
+function system.write_at(descriptor, offset, bytes) end
+
+---Makes a new one that only its owner can open, and listens on it.
+---@param path string
+---@return file*? fifo
+---@return string?, integer?
+function system.open_fifo(path) end
+
+---@param path string A FIFO's.
+---@param text string A short one.
+---@return boolean is_heard Whether some process listens there.
+function system.tell(path, text) end
 
 ---@param path string
 ---@return string[]? names But those that start with a dot.
@@ -143,7 +164,7 @@ function system.list_folder(path) end
 function system.read_link(path) end
 
 ---Makes one that only its owner can open, unless there is one.
----@param kind "folder"|"fifo"|"file"
+---@param kind "folder"|"file"
 ---@param path string
 ---@return true?, string?, integer?
 function system.make_private(kind, path) end
@@ -156,20 +177,41 @@ function system.is_program(path) end
 ---@return integer? inode
 ---@return integer? owner
 ---@return "file"|"directory"|"pipe"|"device"? kind A socket counts as a pipe.
+---@return integer? changed Microseconds since 1970.
 function system.inode_of(path) end
 
----The lock lasts until this process ends, or closes any of its descriptors of that file.
+---The lock lasts while any process has this open file.
 ---@param file file*
 ---@param offset integer
----@return boolean? is_taken False if another process has it.
+---@return boolean? is_taken False if another open file has it.
 ---@return string?, integer?
 function system.lock_byte(file, offset) end
 
 ---@param file file*
 ---@param offset integer
----@return boolean? is_locked By another process.
----@return string?, integer?
+---@return boolean? is_locked
+---@return any owner Its process id, if the lock is a process's and not an open file's; else -1.
+---@return integer?
 function system.is_byte_locked(file, offset) end
+
+---@param file integer|file*
+function system.unlock_all(file) end
+
+---What a process inherits and that can be put into numbers. -1 is no limit.
+---@class cudev.Limits
+---@field resources table<string, integer[]> The soft and the hard limit, by ulimit's name for each.
+---@field nice integer
+---@field io integer Its class and priority, as ioprio_get gives them.
+---@field policy integer The scheduler's.
+---@field personality integer
+---@field no_new_privileges integer
+
+---@return cudev.Limits
+function system.limits() end
+
+---Sets as many of them as it may.
+---@param limits cudev.Limits
+function system.set_limits(limits) end
 
 ---Runs no exit handlers.
 ---@param status integer A negative one dies by that signal.

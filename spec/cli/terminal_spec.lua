@@ -21,10 +21,10 @@ describe("cudev list", function()
         %(no lease%)",
       shown
     )
-    assert.matches("reservation: [^\n]*left: notebook %(no process%).*\nwaiting\n +1 GPU: [^\n]*sleep 1", shown)
+    assert.matches("reservation: [^\n]*left: notebook %(no process%).*\nwaiting\n +1 GPU: [^\n]*sleep\n", shown)
     local listed = require("dkjson").decode(helper.cudev({ "list", "--json" }, options).stdout)
     assert.same(
-      { "notebook", "sleep 1", waiter.pid, 3 },
+      { "notebook", "sleep", waiter.pid, 3 },
       { listed.leases[1].note, listed.waiters[1].command, listed.waiters[1].pid, #listed.gpus }
     )
   end)

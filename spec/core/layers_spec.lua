@@ -33,6 +33,36 @@ local function dependencies(folders)
   return needs
 end
 
+describe("the Lua modules", function()
+  it("import only down the table of docs/architecture.md", function()
+    local rows, count = {}, 0
+    for row in helper.read("docs/architecture.md"):gmatch("\n| (`lua/cudev/.-) |") do
+      count = count + 1
+      for name in row:gmatch("([%w_]+)[/.lua]*`") do
+        rows[name] = count
+      end
+    end
+    local upward = {}
+    for _, path in ipairs(words("find lua/cudev -name '*.lua'")) do
+      local own = path:match("^lua/cudev/([%w_]+)")
+      for name in helper.read(path):gmatch('require%("cudev%.([%w_]+)') do
+        local is_of_c = name == "core" or name == "cap_account"
+        if not is_of_c and name ~= own and assert(rows[name], name) <= assert(rows[own], own) then
+          table.insert(upward, path .. " imports " .. name)
+        end
+      end
+    end
+    assert.same({}, upward)
+  end)
+
+  it(
+    "have their SQL in one folder",
+    function()
+      assert.same({}, words("grep -rlE 'SELECT |UPDATE |INSERT |DELETE |store:(run|value)' lua --exclude-dir=store"))
+    end
+  )
+end)
+
 describe("the files of the core and the backends", function()
   it("include and call one another in no circle", function()
     local needs = dependencies("src/base src/backend src/core/memory src/core/formats src/core/compute")

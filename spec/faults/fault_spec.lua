@@ -88,9 +88,10 @@ describe("the job store says why and can be used again when a Lua allocation fai
         local env = { CUDEV_STATE_DIR = helper.path("state") }
         local _ <close> = helper.with_env(env)
         helper.use("dgx-a100")
-        local _, opened = require("cudev.jobs.submit").all({ { "echo", "first" } }, {}, {})
-        local store <close> = opened
-        assert(store:lock(require("cudev.jobs.dispatch").LOCK)) -- so that no job starts
+        local new = require("cudev.jobs.submit").check({ { "echo", "first" } }, { count = 1 })
+        local store <close> = require("cudev.jobs.open").store()
+        require("cudev.store.queue").add(store, new)
+        local _ <close> = assert(store:lock(require("cudev.jobs.dispatch").lock_of(new.context.id))) -- so none starts
 
         local child <close> = start(workload, "lua", mode, env)
         assert.equal(0, child:wait(600).status, child.stderr)

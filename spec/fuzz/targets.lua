@@ -109,7 +109,7 @@ targets.status = {
 targets.commands = {
   seeds = { "python train.py --lr 0.1\r\n\r\n# a remark\n  echo 'a  b' \\\\ \n", "3-9,12" },
   feed = function(input, path)
-    local dkjson, ids = require("dkjson"), require("cudev.jobs.history").parse_ids(input)
+    local dkjson, ids = require("dkjson"), require("cudev.pick.options").job_numbers(input)
     assert(not ids or #ids <= ranges.MOST, "too many numbers")
     local commands = parse(require("cudev.jobs.command_file"), path)
     for _, command in ipairs(commands or {}) do

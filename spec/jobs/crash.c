@@ -1,5 +1,5 @@
 /* Preloaded, it kills one process with SIGKILL just before its CRASH_STEP'th call that changes a file or
- * starts a process. CRASH_IN is part of that process's command line. It makes the file CRASH_MARK, and so
+ * starts a process. CRASH_IN is a word of that process's command line. It makes the file CRASH_MARK, and so
  * happens once. */
 #include <dlfcn.h>
 #include <fcntl.h>

@@ -13,23 +13,22 @@ describe("jobs", function()
   local plain = helper.needing("plain-build", not helper.sanitized)
 
   ---Gives whether there was such a step.
-  local function check_after_crash(d, submit)
+  local function check_after_crash(d, submit, victim)
     local printed = submit:wait().stdout
-    local jobs = d:jobs()
-    assert.is_true(#jobs == 2 or (#jobs == 0 and printed == ""))
-    d:cudev({ "jobs", "--wait" })
-    local ran = "\n" .. (d:read("ran") or "")
-    for _, job in ipairs(d:jobs()) do
-      local times = select(2, ran:gsub("\n" .. job.id, ""))
-      assert.is_true((job.state == "done" and times == 1) or (job.state == "lost" and times <= 1), job.state .. times)
+    if victim == "submit" then -- it may have queued them, and started no dispatcher
+      d:jobs()
     end
     d:await_quiet()
+    local states, ran = d:states(), d:read("ran")
+    if states ~= "" or printed ~= "" then
+      assert.same({ "done done", "1\n2\n" }, { states, ran })
+    end
     assert.same({}, d:json({ "list", "--json" }).leases)
     return d:read("crashed") ~= nil
   end
 
-  for victim, least in pairs({ submit = 8, ["cudev-dispatcher"] = 4, ["cudev-keeper"] = 12 }) do
-    plain("run once or are shown as lost, at whichever step " .. victim .. " is killed", function()
+  for victim, least in pairs({ submit = 8, ["cudev-dispatcher"] = 20, ["cudev-keeper"] = 4 }) do
+    plain("run exactly once, at whichever step " .. victim .. " is killed", function()
       local AT_ONCE, crashes, step = 8, 0, 0
       while crashes == step do
         local desks, submits = {}, {}
@@ -42,7 +41,7 @@ describe("jobs", function()
           desks[i], submits[i] = d, d:start({ "submit", "--file", "-" }, { env = env, stdin = (RECORD .. "\n"):rep(2) })
         end
         for i, d in ipairs(desks) do
-          if check_after_crash(d, submits[i]) then
+          if check_after_crash(d, submits[i], victim) then
             crashes = crashes + 1
           end
         end
@@ -52,32 +51,40 @@ describe("jobs", function()
     end)
   end
 
-  it("do not need the dispatcher once they run, and queued ones go on after the next job command", function()
-    local d <close> = Desk.new(1)
-    d:shell(gate("go") .. RECORD)
-    d:await(d:shell(RECORD), "held by")
-    d:shell(RECORD)
-    d:kill("cudev-dispatcher")
-    d:write("go")
-    d:await_quiet()
-    assert.equal("1\n2\n", d:read("ran"))
-    d:cudev({ "logs", 1 })
-    assert.equal("1\n2\n3\n", d:await_file("ran", 3))
-  end)
+  for _, names in ipairs({ { "cudev-dispatcher" }, { "cudev-keeper" }, { "cudev-dispatcher", "cudev-keeper" } }) do
+    it("go on with no further command when " .. table.concat(names, " and ") .. " is killed", function()
+      local d <close> = Desk.new(1)
+      d:shell(gate("go") .. RECORD)
+      d:await(d:shell(RECORD), "held by")
+      d:shell(RECORD)
+      for _, name in ipairs(names) do
+        helper.await(function() return d:processes(name)[1] end)
+        d:kill(name)
+      end
+      d:write("go")
+      d:await_quiet()
+      assert.same({ "1\n2\n3\n", "done done done" }, { d:read("ran"), d:states() })
+    end)
+  end
 
-  it("keep their lease when their keeper is killed, and are lost and not tried again", function()
+  it("keep their lease and their log when their shim is killed, and are lost and not tried again", function()
     local d <close> = Desk.new(1)
-    d:await(
-      d:shell("exec 3>&1 4>&1; echo up >up; " .. gate("go") .. RECORD .. "; false", { "--retries", 2 }),
-      "running"
-    )
-    d:await_file("up")
-    d:kill("cudev-keeper")
+    local line = "exec 10>&-; echo before; " .. gate("go") .. RECORD .. "; echo after; false"
+    d:submit({ "--retries", 2, "--", "bash", "-c", line })
     d:await(d:shell(RECORD), "held by")
+    helper.await(function() return d:processes("cudev-keeper")[1] end)
+    local shims = d:processes("cudev-shim")
+    d:kill("cudev-shim")
+    helper.await(function()
+      return #tables.filter(d:processes("cudev-shim"), function(pid) return not tables.set(shims)[pid] end) == 2
+    end)
     assert.matches("it is running", d:cudev({ "retry", 1 }).stderr)
     d:write("go")
-    d:await(2, "done")
-    assert.same({ "lost done", "1\n2\n" }, { d:states(), d:read("ran") })
+    d:await_quiet()
+    assert.same(
+      { "1\n2\n", "lost done", "before\nafter\n" },
+      { d:read("ran"), d:states(), d:cudev({ "logs", 1 }).stdout }
+    )
   end)
 
   it("are lost at a reboot if they ran, and go on if they were queued", function()
@@ -97,12 +104,13 @@ describe("jobs", function()
     d:shell("echo up >up; exec sleep 600")
     d:await(d:shell(RECORD), "held by")
     d:await_file("up")
-    for _, name in ipairs({ "cudev-dispatcher", "cudev-keeper", "sleep" }) do
+    for _, name in ipairs({ "sleep", "cudev-shim", "cudev-dispatcher", "cudev-keeper" }) do
       d:kill(name, "TERM")
     end
     d:await_quiet()
     assert.is_nil(d:read("ran"))
-    d:await(2, "done")
+    d:cudev({ "list" })
+    assert.equal("2\n", d:await_file("ran"))
   end)
 
   helper.needing("tmux", terminal.is_available(), plain)("outlive their terminal", function()
@@ -122,12 +130,12 @@ describe("jobs", function()
     d:shell(gate("go"))
     d:shell(RECORD, { "--after", "1", "--timeout", "0.3" })
     d:await(1, "running")
-    driver:set(nil, "nvmlInit_v2", fake.NOT_LOADED)
+    driver:set(nil, "nvmlInit_v2", fake.NOT_LOADED):set(nil, "nvmlDeviceGetCount_v2", fake.NOT_LOADED)
     d:write("go")
     d:await(2, "driver")
     driver:set(nil, "nvmlInit_v2", fake.HANG)
     d:await(2, "did not answer")
-    driver:set(nil, "nvmlInit_v2", 0):set(0, "nvmlDeviceGetName", fake.LOST)
+    driver:set(nil, "nvmlInit_v2", 0):set(nil, "nvmlDeviceGetCount_v2", 0, 1):set(0, "nvmlDeviceGetName", fake.LOST)
     d:await(2, "GPU is lost")
     driver:set(0, "nvmlDeviceGetName", 0, "NVIDIA H100")
     assert.equal(1, d:await(2, "done").tries)
@@ -148,8 +156,8 @@ describe("jobs", function()
     assert.same({ 2, "", "disk is full" }, { refused.status, refused.stdout, refused.stderr:match("disk is full") })
     d:write("go")
     d:await_file("ran")
-    helper.sleep(1)
-    assert.same({ "running queued", "1\n" }, { d:states(), d:read("ran") })
+    d:await(2, "No space left")
+    assert.same({ "done queued", "1\n" }, { d:states(), d:read("ran") })
     helper.run({ d.prefix, "rm", d.store .. "/filler" })
     assert.equal(0, d:cudev({ "jobs", "--wait", "1-2" }).status)
     assert.same({ "done done", "1\n2\n" }, { d:states(), d:read("ran") })

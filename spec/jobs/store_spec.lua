@@ -25,6 +25,7 @@ describe("the job store", function()
       command = { "python", "train.py", "--note", "it's" },
       note = "a note",
       cwd = "/",
+      request = { count = 2, ["for"] = 7200 },
       gpus = { "GPU-0", "GPU-1" },
       submitted = 1700000000,
       started = 1700000060,
@@ -38,22 +39,31 @@ describe("the job store", function()
     }, d:job(1))
     d:await(3, "done")
     assert.same({ "failed ended done", "kept 0027\n" }, { d:states(), d:cudev({ "logs", 3 }).stdout })
+    assert.same({ count = 1, share = 1 / 3, where = "sm >= 80", retries = 2 }, d:job(3).request)
     assert.equal(4, d:submit({ "true" }))
     local row = d:json({ "report", "--since", "forever", "--json" })[1]
     assert.same({ "u1", 2, 1, 2.5 }, { row.user, row.jobs, row.failures, row.gpu_hours })
   end)
 
-  it("that is made today has the frozen sample's tables, and no WAL", function()
+  it("that is made today has the columns and indexes of one that was brought up to date, and no WAL", function()
     local new <close> = Desk.new(1)
     local old <close> = Desk.new(1)
     new:await(new:submit({ "true" }), "done")
-    make_store(old, FROZEN)
+    make_store(old, FROZEN .. "UPDATE jobs SET state = 'cancelled' WHERE id = 3;\n")
+    old:jobs()
     local schemas = tables.map({ new, old }, function(d)
-      local store <close> = require("cudev.jobs.store").read_only(d.store)
-      local sql = "SELECT group_concat(sql) FROM (SELECT sql FROM sqlite_master ORDER BY name)"
-      return { store:value(sql):gsub("%s", ""), store:value("PRAGMA journal_mode") }
+      local store <close> = require("cudev.store").read_only(d.store)
+      local sql = [[SELECT group_concat(part) FROM (SELECT sql AS part FROM sqlite_master WHERE type = 'index'
+        UNION SELECT m.name || '.' || c.name || c.type FROM sqlite_master AS m, pragma_table_info(m.name) AS c
+        WHERE c.name NOT IN ('awaits', 'awaits_behind') ORDER BY 1)]]
+      return { store:value(sql), store:value("PRAGMA journal_mode"), store.version }
     end)
-    assert.same({ schemas[2][1], "delete" }, schemas[1])
+    assert.same({ schemas[2][1], "delete", 2 }, schemas[1])
+  end)
+
+  it("syncs the deletion of its journal, which is what commits", function()
+    local store <close> = require("cudev.store").open(helper.path("store"))
+    assert.equal(3, store:value("PRAGMA synchronous"))
   end)
 
   it("that is damaged, foreign or from a later cudev gets a clear error, and is left untouched", function()
@@ -69,8 +79,8 @@ describe("the job store", function()
       { "is damaged", damaged(function(bytes) return bytes:sub(1, 4096) .. ("\255"):rep(#bytes - 4096) end) },
       { "no job store of cudev's", function(d) return make_store(d, "CREATE TABLE jobs (id);\n") end },
       {
-        "has version 2, which needs a newer cudev",
-        function(d) return make_store(d, FROZEN .. "PRAGMA user_version = 2;\n") end,
+        "has version 3, which needs a newer cudev",
+        function(d) return make_store(d, FROZEN .. "PRAGMA user_version = 3;\n") end,
       },
     }) do
       local d <close> = Desk.new(1)

@@ -159,7 +159,7 @@ describe("the queue", function()
     d:shell("echo first >>order", { "--first" })
     d:await(9, "held by")
     assert.equal("behind job 9", d:job(2).reason)
-    assert.equal("behind job 9", d:await(4, "behind job 9").reason) -- a front, so its keeper must look again first
+    assert.equal("behind job 9", d:job(4).reason)
     d:write("go")
     assert.equal(0, d:cudev({ "jobs", "--wait" }).status)
     assert.equal(table.concat(expected, "\n") .. "\n", d:read("order"))
@@ -180,18 +180,18 @@ describe("the queue", function()
     local d <close> = Desk.new(3)
     d:submit({ "--max-held", "1", "--file", d:write("list", (gate("go") .. "\n"):rep(2)) })
     d:await(d:shell("true"), "done")
-    assert.matches("^GPUs 1%-2: you would hold 2 GPUs, over max_held of 1", d:await(2, "GPUs 1-2").reason)
+    assert.equal("at its max_held of 1", d:await(2, "max_held").reason)
   end)
 
-  it("has only its front among the ledger's waiters, so that others' requests get their turn", function()
+  it("joins the order one job at a time, so that a run need not wait for a whole sweep", function()
     local d <close> = Desk.new(1)
     d:submit({ "--file", d:write("list", (gate("go") .. "echo job >>order\n"):rep(4)) })
     d:await(2, "held by")
     assert.equal(1, #d:json({ "list", "--json" }).waiters)
     local run <close> = d:start({ "run", "--wait", "60", "--", "sh", "-c", "echo run >>order" })
-    helper.await(function() return select(2, run:output()):find("waiting") end)
+    helper.await(function() return d:json({ "list", "--json" }).waiters[2] end)
     d:write("go")
-    assert.equal("job\njob\nrun\njob\njob\n", d:await_file("order", 5))
+    assert.same({ "job\njob\nrun\njob\njob\n", 0 }, { d:await_file("order", 5), run:wait().status })
   end)
 
   it("gives twenty submits at once distinct numbers, and one dispatcher", function()
@@ -216,7 +216,7 @@ describe("submit", function()
     d:cudev({ "run", "true" })
     d:await_quiet()
     for _, case in ipairs({
-      { 1, "could never start: 3 GPUs are needed", "-n", "3", "true" },
+      { 1, "could never start: 3 GPUs are needed, and the machine has 2\n$", "-n", "3", "true" },
       { 1, "needs 1 TiB", "--share", "1T", "true" },
       { 1, "cannot hold a CUDA context", "--cap", "1/1000", "true" },
       { 2, "there is no job 7%-9", "--after", "7-9", "true" },
@@ -252,7 +252,7 @@ describe("submit", function()
     local messy = "\239\187\191echo 'a  b' >>out \r\n\r\n  # no job\r\n\t\r\n  echo $((1 + 1)) >>out"
     assert.equal("1\n2\n", d:cudev({ "submit", "--file", "-" }, { stdin = messy }).stdout)
     assert.equal("a  b\n2\n", d:await_file("out", 2))
-    assert.same({ "/bin/sh", "-c", "echo 'a  b' >>out" }, d:job(1).command)
+    assert.same({ "-c", "echo 'a  b' >>out" }, { table.unpack(d:job(1).command, 2) })
   end)
 
   local can_mount = helper.is_root
@@ -293,12 +293,11 @@ describe("cancel", function()
     assert.is_nil(d:read("ran"))
   end)
 
-  it("ends a job whose keeper was killed, even one that has closed its lease's descriptor", function()
+  it("ends a job whose shim and keeper were killed, even one that has closed its lease's descriptor", function()
     local d <close> = Desk.new(1)
     d:submit({ "--", "bash", "-c", "exec 10>&-; setsid sleep 600 & echo up >up; sleep 600" })
     d:await_file("up")
-    d:kill("cudev-keeper")
-    assert.equal("running", d:await(1, "its keeper has gone").state)
+    d:kill_supervisors()
     d:cudev({ "cancel", "1" })
     assert.same({ "cancelled", {} }, { d:states(), d:processes("sleep") })
   end)

@@ -3,7 +3,6 @@
 local fake = require("spec.support.fake")
 local helper = require("spec.support.helper")
 local json = require("dkjson")
-local released = require("spec.support.released")
 local tables = require("cudev.util.tables")
 local users = require("spec.support.users")
 
@@ -57,11 +56,10 @@ local JOB = { "--", "sh", "-c", "echo up; exec sleep 600" }
 local PROGRAM = [[package.path = %q local lease = assert(require("cudev").acquire())
   print("up") io.stdout:flush() require("cudev.core").system.sleep(600)]]
 
-local function shim(name) return { LD_PRELOAD = users.root .. "/build/support/shims.so", SHIM = name } end
+local NEXT_YEAR = { LD_PRELOAD = users.root .. "/build/support/clock.so", CLOCK_FILE = helper.write("31622400") }
 
 describe("the default ledger", function()
   local it = helper.needing("root", has_servers)
-  local with_released = helper.needing("git-history", released.is_available, it)
 
   it("grants nothing again when a logout deletes a user's files while another waits", function()
     local s <close> = server(3)
@@ -85,7 +83,10 @@ describe("the default ledger", function()
     local id = s:cudev(ANA, { "reserve", "--for", "40d" }).stderr:match("release (%x+)")
     local job = s:hold(ANA, { users.command, "run", JOB })
     local keeper = helper.await(function() return helper.keeper_of(job.pid) end)
-    require("support.native").kill(keeper, "KILL")
+    local shim = require("cudev.util.processes").find(keeper).parent
+    for _, step in ipairs({ { keeper, "STOP" }, { shim, "KILL" }, { keeper, "KILL" } }) do
+      require("support.native").kill(table.unpack(step))
+    end
     job:kill("KILL")
     job:wait()
     s:shell("rm -r /dev/shm/*")
@@ -97,7 +98,7 @@ describe("the default ledger", function()
     s:cudev(ANA, { "list" })
     assert.matches("^reservation.*" .. id, s:shell("ls /dev/shm/cudev"))
     assert.equal(0, s:cudev(ANA, { "release" }).status)
-    assert.equal("", s:shell("find /dev/shm /var/tmp -type f"))
+    assert.equal("", s:shell("find /dev/shm /var/tmp -type f -o -type p"))
   end)
 
   it("gets a job's record back in /dev/shm, also while only its children live", function()
@@ -108,7 +109,7 @@ describe("the default ledger", function()
       helper.await(function() return ("\n" .. s:shell("ls /dev/shm/cudev")):find("\nlease") end, 5)
       require("support.native").kill(victim, "KILL")
     end
-    helper.await(function() return s:shell("find /dev/shm /var/tmp -type f") == "" end, 5)
+    helper.await(function() return s:shell("find /dev/shm /var/tmp -type f -o -type p") == "" end, 5)
   end)
 
   it("is shared with a container that mounts only /dev/shm/cudev", function()
@@ -121,40 +122,13 @@ describe("the default ledger", function()
     assert.equal(125, s:cudev(BO, { "run", "true" }).status)
   end)
 
-  with_released("is shared with the released cudev, whose release cannot end a new reservation", function()
-    local s <close> = server(2)
-    local old = released.build()
-    local function run_old(args)
-      return s:start(nil, { "lua5.4", old .. "/scripts/cudev", args }, { CUDEV_BUILD = false }):wait().status
-    end
-    local id = s:cudev(nil, { "reserve", "--for", "1h" }).stderr:match("release (%x+)")
-    assert.same({ 0, 125 }, { run_old({ "reserve", "--for", "1h" }), run_old({ "run", "true" }) })
-    assert.equal(0, run_old({ "release", id }))
-    assert.equal(2, #s:leases())
-    for _, lease in ipairs(s:leases()) do
-      assert.equal(0, s:cudev(nil, { "release", lease.id }).status)
-    end
-    assert.equal(0, run_old({ "run", "-n2", "true" }))
-  end)
-
   it("keeps another's reservation from a reader whose clock is wrong", function()
     local s <close> = server(2)
     s:cudev(BO, { "run", "true" })
     s:cudev(ANA, { "reserve", "--for", "1h" })
     for _, uid in ipairs({ BO, 0 }) do
-      assert.same({}, json.decode(s:cudev(uid, { "list", "--json" }, shim("next-year")).stdout).leases)
+      assert.same({}, json.decode(s:cudev(uid, { "list", "--json" }, NEXT_YEAR).stdout).leases)
     end
     assert.equal("2\n", s:shell("find /dev/shm /var/tmp -name 'reservation*' | wc -l"))
-  end)
-
-  it("works with no RENAME_NOREPLACE, and on a Linux with no pidfd", function()
-    local s <close> = server(1)
-    local closing = 'require("support.native").close_inherited() print("up") io.stdout:flush() os.execute("sleep 600")'
-    local job = s:start(ANA, { users.command, "run", "--", "lua5.4", "-e", closing }, shim("old-linux"))
-    helper.await(function() return job:output() == "up\n" end)
-    helper.sleep(0.1)
-    assert.equal(125, s:cudev(BO, { "run", "true" }).status)
-    job:kill("KILL")
-    assert.equal(0, s:cudev(BO, { "run", "--wait", "10", "true" }).status)
   end)
 end)

@@ -41,7 +41,8 @@ local function hold(args)
 end
 
 local function await_waiters(count)
-  helper.await(function() return #listed().waiters == count end)
+  local function is_awake(waiter) return not waiter.reason:find("^stopped") end
+  helper.await(function() return #require("cudev.util.tables").filter(listed().waiters, is_awake) == count end)
 end
 
 describe("leases", function()
@@ -204,13 +205,13 @@ describe("leases", function()
       assert.equal("0,1", indexes(cudev.acquire({ count = 2, wait = 10 })))
     end)
 
-    it("give the job no child, and survive the keeper's death", function()
+    it("give the job no child, and get a new keeper if theirs dies", function()
       local job <close> = hold({ "-n2" })
       assert.equal("", helper.read(("/proc/%d/task/%d/children"):format(job.pid, job.pid)) or "")
       local keeper = helper.await(function() return helper.keeper_of(job.pid) end)
       assert.is_nil(require("cudev.util.tables").set(require("cudev.util.processes").ancestry(keeper))[job.pid])
       require("support.native").kill(keeper, "KILL")
-      helper.await(function() return not helper.keeper_of(job.pid) end)
+      helper.await(function() return (helper.keeper_of(job.pid) or keeper) ~= keeper end)
       assert.same({ 125 }, { run("run", { "true" }).status, job:poll() })
     end)
 
@@ -255,7 +256,7 @@ describe("leases", function()
       local held <close> = assert(cudev.acquire({ note = "mine" }))
       local waiter <close> = start("run", { "--wait", "forever", "true" })
       await_waiters(1)
-      helper.sleep(0.2)
+      helper.await(function() return select(2, waiter:output()):find("%)\n$") end)
       waiter:kill("INT")
       assert.equal(130, waiter:wait().status)
       assert.matches("\ncudev: waiting for 1 GPU %(GPU 0: held by [^\n]*mine%)%)\n$", waiter.stderr)
@@ -308,25 +309,38 @@ describe("leases", function()
       assert.same({ 0, 0 }, { run("run", { "-n7", "true" }).status, run("run", { "--max-held", "4", "true" }).status })
     end)
 
-    it("keep nothing from the process whose lease they wait for, whoever waits behind them", function()
-      use(2)
-      local first <close> = assert(cudev.acquire())
-      local all <close> = start("run", { "-n2", "--wait", "30", "true" })
-      await_waiters(1)
-      local small <close> = start("run", { "--wait", "30", "true" })
-      await_waiters(2)
-      assert(cudev.acquire()):release()
-      first:release()
-      assert.same({ 0, 0 }, { all:wait().status, small:wait().status })
-    end)
+    ---A program that holds GPU 0, and runs that code once two requests wait.
+    local function holder_that(code)
+      local script = [[local held <close> = assert(cudev.acquire({ gpus = 0 })) print("up") io.stdout:flush()
+        repeat until #cudev.status().waiters == 2 ]] .. code
+      local env = { CUDEV_LOCK_DIR = folder, CUDEV_MACHINE = machine }
+      local holder = helper.start({ "lua5.4", "-l", "cudev", helper.write(script) }, { env = env })
+      helper.await(function() return holder:output() == "up\n" end)
+      return holder
+    end
+
+    for who, code in pairs({
+      process = "assert(cudev.acquire()):release()",
+      ["child of the process"] = [[assert(os.execute("env -u CUDEV_MACHINE scripts/cudev run --machine $CUDEV_MACHINE true"))]],
+    }) do
+      it("keep nothing from the " .. who .. " whose lease they wait for, whoever waits behind them", function()
+        use(2)
+        local holder <close> = holder_that(code)
+        local all <close> = start("run", { "-n2", "--wait", "30", "true" })
+        await_waiters(1)
+        local small <close> = start("run", { "--wait", "30", "true" })
+        assert.same({ 0, 0, 0 }, { holder:wait().status, all:wait().status, small:wait().status }, holder.stderr)
+      end)
+    end
 
     it("keep their turn against a holder whose lease they can do without", function()
       use(3)
-      local _ <close> = assert(cudev.acquire({ gpus = 0 }))
       local _ <close> = hold({ "--gpus", "1" })
+      local holder <close> = holder_that("print(cudev.acquire())")
       local _ <close> = start("run", { "-n2", "--wait", "30", "true" })
       await_waiters(1)
-      assert.matches("ahead in the queue", select(2, cudev.acquire()))
+      local _ <close> = start("run", { "-n2", "--wait", "30", "true" })
+      assert.matches("ahead in the queue", holder:wait().stdout)
     end)
 
     it("keep nothing when a reservation outlasts their wait", function()
@@ -377,7 +391,7 @@ describe("leases", function()
       local _ <close> = start("run", { "--gpus", "1", "--idle-for", "30", "true" })
       await_waiters(2)
       local both <close> = cudev.acquire({ count = 2, share = "1G" })
-      assert.equal("1,0", indexes(both))
+      assert.equal("0,1", indexes(both))
     end)
 
     it("fail at once for more than the lease around them has", function()
@@ -390,13 +404,19 @@ describe("leases", function()
       local driver, options = fake.driver(1), { CUDEV_LOCK_DIR = helper.path("ledger") }
       assert.equal(0, driver:cudev({ "reserve", "--for", "1m" }, options).status)
       local waiter <close> = helper.start({ helper.command, "run", "--wait", "30", "true" }, driver:options(options))
-      helper.await(function() return select(2, waiter:output()):find("waiting") end)
+      local function touched()
+        local name = helper.run({ "sh", "-c", 'ls "$0"/waiter*', options.CUDEV_LOCK_DIR }).stdout:match("[^\n]+")
+        return name and select(4, require("cudev.core").system.inode_of(name))
+      end
+      local first = helper.await(touched)
       local calls = driver:log()
-      helper.sleep(0.4)
+      helper.await(function() return touched() ~= first end) -- its heartbeat, after several looks
       assert.equal(calls, driver:log())
       driver:processes(0, "Compute", { 999999, GiB }):cudev({ "release" }, options)
-      helper.await(function() return driver:log() ~= calls end)
-      helper.sleep(0.1)
+      helper.await(function()
+        local waiters = json.decode(driver:cudev({ "list", "--json" }, options).stdout).waiters
+        return waiters[1] and not waiters[1].gpus[1] -- none would do
+      end)
       assert.is_nil(waiter:poll())
       driver:processes(0, "Compute", {})
       assert.equal(0, waiter:wait().status)

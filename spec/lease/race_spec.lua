@@ -14,7 +14,8 @@ local function race(gpus)
   local self = setmetatable({ log = helper.write(""), machine = machines.file(machines.idle(gpus)), jobs = {} }, Race)
   helper.run({ "chmod", "a+rw", self.log, self.machine })
   helper.run({ "chmod", "1777", folder })
-  self.env = tables.merge(users.env, { CUDEV_LOCK_DIR = folder .. "/ledger" })
+  self.ledger = folder .. "/ledger"
+  self.env = tables.merge(users.env, { CUDEV_LOCK_DIR = self.ledger })
   return self
 end
 
@@ -145,8 +146,12 @@ describe("jobs that race", function()
 end)
 
 describe("the queue", function()
-  local function await_waiting(job)
-    helper.await(function() return select(2, job:output()):find("waiting") end)
+  local function await_waiting(r, job)
+    helper.await(function()
+      local status = helper.cudev({ "list", "--json", "--machine", r.machine }, { env = { CUDEV_LOCK_DIR = r.ledger } })
+      local waiters = require("dkjson").decode(status.stdout).waiters
+      return tables.find(waiters, function(waiter) return waiter.pid == job.pid end)
+    end)
   end
 
   it("serves a 4-GPU job amid a stream of 1-GPU jobs", function()
@@ -168,7 +173,7 @@ describe("the queue", function()
     local r <close> = race(1)
     local id = r:cudev({ "reserve", "--for", "1m" }):wait().stderr:match("release (%x+)")
     for i = 1, 6 do
-      await_waiting(r:job({ name = i, is_released = i % 3 == 0 }))
+      await_waiting(r, r:job({ name = i, is_released = i % 3 == 0 }))
     end
     r:cudev({ "release", id })
     assert.equal("123456", table.concat(r:finish()))
@@ -180,9 +185,9 @@ describe("the queue", function()
     helper.await(function() return r:cudev({ "pick", "--dry-run" }):wait().status == 1 end)
     r.jobs = {}
     for _ = 1, 10 do
-      await_waiting(r:job({ name = "sweep", uid = 60001 }))
+      await_waiting(r, r:job({ name = "sweep", uid = 60001 }))
     end
-    await_waiting(r:job({ name = "guest", uid = 60002 }))
+    await_waiting(r, r:job({ name = "guest", uid = 60002 }))
     local _ <close> = gates[1]
     gates[2]:kill("KILL")
     assert.equal("guest", r:finish()[1])

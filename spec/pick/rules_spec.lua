@@ -73,7 +73,7 @@ describe("the site's rules", function()
   it("admit a request or say why not, and cannot be changed by it", function()
     local d <close> = site([[return { admit = function(request, user)
       request.count = 4
-      return request.note ~= nil and request.command ~= "/bin/sh -c false", user .. ": say what it is for with --note"
+      return request.note ~= nil and not (request.command or ""):find("sh %-c false$"), user .. ": say what it is for with --note"
     end }]])
     local refused = d:cudev({ "reserve", "--for", "1h" })
     assert.equal(1, refused.status)
@@ -83,7 +83,7 @@ describe("the site's rules", function()
     assert.equal(1, #lease_of(d, { "--note", "n" }).gpus)
   end)
 
-  it("are those of the time at which a submitted job starts, which waits while their file is broken", function()
+  it("are those of the time at which a submitted job starts, which waits while they are broken or refuse it", function()
     local d <close> = site("return {}")
     d:shell(Desk.gate("go"), { "-n", "all" })
     d:await(d:shell("true", { "--note", "late" }), "held by")
@@ -95,9 +95,11 @@ describe("the site's rules", function()
       "rules.lua",
       "return { max_time = '1h', admit = function(request) return not request.note, 'no notes' end }"
     )
-    assert.equal("failed", d:await(2, "no notes").state)
     d:await(3, "done")
+    assert.equal("queued", d:await(2, "no notes").state)
     assert.matches('"deadline"', d:read("status"))
+    d:write("rules.lua", "return {}")
+    d:await(2, "done")
   end)
 
   it("refuse every request, with file and line, if one throws or gives nonsense; check only warns", function()
@@ -109,6 +111,8 @@ describe("the site's rules", function()
       "return {\n max_held = function() return 'many' end }",
       "return {\n max_held = function() return -1 end }",
       "return {\n max_time = function() return {} end }",
+      "return {\n priority = function() return 'high' end }",
+      "return {\n priority = function() return 0 / 0 end }",
       "return {\n max_time = 'a week' }",
       "return {\n enforce = 'yes' }",
       "return {\n max_hold = 1 }",

@@ -8,10 +8,10 @@ local sorted = helper.sorted_words
 
 local OPTIONS =
   [[cap count exclude gpus idle idle_for idle_under ignore max_held max_util min_cc min_free name note policy
-  share timeout verify wait where]]
+  priority share timeout verify wait where]]
 local CHOOSING = [[-n --count --min-free --max-util --min-cc --name --gpus --exclude --idle --idle-for --idle-under
   --ignore --where --policy --verify --wait --format --explain ]]
-local LEASING = CHOOSING .. "--share --cap --max-held --note "
+local LEASING = CHOOSING .. "--share --cap --max-held --note --priority "
 
 local FLAGS = {
   pick = CHOOSING .. "--dry-run",
@@ -27,6 +27,7 @@ local FLAGS = {
   top = "--every",
   metrics = "--output --every",
   report = "--since --json --csv",
+  simulate = "--rules --json",
   check = "--expect --force --json",
   stats = "--each --json --merge --shard --part",
   snapshot = "",
@@ -39,7 +40,7 @@ local FLAGS = {
 describe("the command line", function()
   it(
     "has every option",
-    function() assert.same(sorted(OPTIONS), tables.keys(require("cudev.pick.request").READERS)) end
+    function() assert.same(sorted(OPTIONS), tables.keys(require("cudev.pick.options").readers("acquire"))) end
   )
 
   it("has every command and flag", function()

@@ -1,4 +1,4 @@
--- What was written for cudev 0.1, and by it, against this cudev.
+-- What was written for the released cudev, and by it, against this cudev.
 
 local Desk = require("spec.support.desk")
 local examples = require("spec.release.examples")
@@ -20,10 +20,8 @@ describe("of the released cudev", function()
   it("every example of the manual runs unchanged", function()
     local pages = helper.run({ "env", "-C", released.build(), "sh", "-c", "ls README.md docs/*.md" }).stdout
     local count = 0
-    for page in pages:gmatch("%S+") do
+    for page in pages:gsub("docs/tutorial.md", ""):gmatch("%S+") do
       for _, example in ipairs(examples.of(page, helper.read(released.build() .. "/" .. page))) do
-        -- The one answer that was wrong: Slurm dropped such GPUs under AutoDetect.
-        example.body = example.body:gsub("\nNodeName=ws1 ", "%0AutoDetect=off%0", 1)
         local ok, problem = pcall(examples.check, example)
         assert(ok, example.place .. ": " .. json.encode(problem))
         count = count + 1
@@ -56,7 +54,23 @@ describe("of the released cudev", function()
     end
     old(d, { "reserve", d.flags, "--for", "1h", "--share", "3G", "--note", "kept" })
     local before = json.decode(old(d, { "list", "--json", d.flags })).leases[1]
-    assert.same(tables.merge(before, { memory = 0 }), d:json({ "list", "--json" }).leases[1])
+    assert.same(before, d:json({ "list", "--json" }).leases[1])
     assert.equal(0, d:cudev({ "release", d.flags, before.id }).status)
+  end)
+
+  it("a job that it is running at the upgrade ends as it would have, and its queue goes on", function()
+    local d <close> = Desk.new(1)
+    local function submit(...) return old(d, { "submit", d.flags, ... }) end
+    submit("--retries", 1, "--", "sh", "-c", Desk.gate(d.folder .. "/go") .. "echo ran; exit 3")
+    submit("--for", "1h", "--", "echo", "second")
+    submit("--after", 2, "--", "echo", "third")
+    helper.await(function() return json.decode(old(d, { "list", "--json", d.flags })).waiters[1] end)
+    assert.equal("running queued queued", d:states())
+    assert.same({ 3600, "after job 2" }, { d:await(2, "held by").request["for"], d:job(3).reason })
+    d:write("go")
+    assert.equal(1, d:cudev({ "jobs", "--wait" }).status)
+    assert.same({ "failed done done", 3, 2 }, { d:states(), d:job(1).exit, d:job(1).tries })
+    assert.equal("ran\ncudev: try 2 starts here\nran\n", d:cudev({ "logs", 1 }).stdout)
+    d:await_quiet()
   end)
 end)

@@ -37,8 +37,13 @@ end
 function Desk:start(args, options)
   options = options or {}
   local system = require("cudev.core").system
-  local words =
-    { self.prefix, helper.command, args[1], CHOOSES[args[1]] and self.flags or {}, { table.unpack(args, 2) } }
+  local words = {
+    self.prefix,
+    self.command or helper.command,
+    args[1],
+    CHOOSES[args[1]] and self.flags or {},
+    { table.unpack(args, 2) },
+  }
   assert(system.enter_folder(options.cwd or self.folder))
   local child = helper.start(words, { env = tables.merge(self.env, options.env or {}), stdin = options.stdin })
   system.enter_folder(helper.root)
@@ -105,8 +110,21 @@ function Desk:kill(name, signal)
   end
 end
 
+---Both at once, so that neither replaces the other.
+function Desk:kill_supervisors()
+  helper.await(function() return self:processes("cudev-keeper")[1] end)
+  helper.await(function()
+    local victims = tables.joined(self:processes("cudev-shim"), self:processes("cudev-keeper"))
+    for _, signal in ipairs({ "STOP", "KILL" }) do
+      tables.map(victims, function(pid) native.kill(pid, signal) end)
+    end
+    return not victims[1]
+  end)
+end
+
+---One look can miss a process that is being replaced by another.
 function Desk:await_quiet()
-  helper.await(function() return not self:processes()[1] end)
+  helper.await(function() return not (self:processes()[1] or self:processes()[1] or self:processes()[1]) end)
 end
 
 function Desk:__close()

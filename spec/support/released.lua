@@ -2,7 +2,7 @@
 
 local helper = require("spec.support.helper")
 
-local COMMIT = "6a1d1ed"
+local COMMIT = "491c8aa"
 local released = {}
 
 released.is_available = helper.has_program("git")

@@ -38,7 +38,18 @@ return function()
     return nil, true
   end)
 
+  local shown = {}
+  local function show_failures()
+    for _, spec in ipairs(tables.joined(handler.failures, handler.errors)) do
+      if not shown[spec] then
+        print(("\nFAILED %s\n%s"):format(spec.name, tostring(spec.message)))
+      end
+      shown[spec] = true
+    end
+  end
+
   busted.subscribe({ "file", "end" }, function(file)
+    show_failures()
     print(("%-48s %5.1f s"):format(file.name, clock() - started))
     io.stdout:flush()
     return nil, true
@@ -46,11 +57,7 @@ return function()
 
   busted.subscribe({ "suite", "end" }, function()
     local unexpected = report_skips(handler.pendings)
-    for _, list in ipairs({ handler.failures, handler.errors }) do
-      for _, spec in ipairs(list) do
-        print(("\nFAILED %s\n%s"):format(spec.name, tostring(spec.message)))
-      end
-    end
+    show_failures()
     local failed = handler.failuresCount + handler.errorsCount + unexpected
     totals.add(handler.successesCount, failed, handler.pendingsCount - unexpected)
     print("\n" .. totals.line())

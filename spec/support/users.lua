@@ -28,6 +28,17 @@ function users.as(uid)
   return { "setpriv", "--reuid", uid, "--regid", uid, "--clear-groups", "sh", "-c", 'umask 077; exec "$@"', "sh" }
 end
 
+---Another user's place at that desk's server: the same ledger, site and folder, and a job store of their own.
+function users.at(d, uid)
+  local own = setmetatable(require("cudev.util.tables").merge(d), getmetatable(d))
+  own.store, own.prefix, own.command = helper.folder("home") .. "/store", users.as(uid), users.command
+  own.env = require("cudev.util.tables").merge(d.env, users.env, { CUDEV_STATE_DIR = own.store })
+  own.env.PATH = users.root .. "/scripts:" .. os.getenv("PATH")
+  local script = [[chown "$0" "${1%/*}"; mkdir -p "$2"; touch "$3/order"; chmod 1777 "$2" "$3"; chmod 666 "$3/order"]]
+  helper.run({ "sh", "-c", script, uid, own.store, d.env.CUDEV_LOCK_DIR, d.folder })
+  return own
+end
+
 users.are_available = helper.is_root
   and helper.has_program("setpriv")
   and helper.run({ users.as(60001), users.command, "--version" }, { env = users.env }).status == 0

@@ -1,5 +1,5 @@
 local Desk = require("spec.support.desk")
-local Store = require("cudev.jobs.store")
+local Store = require("cudev.store")
 local fake = require("spec.support.fake")
 local helper = require("spec.support.helper")
 local json = require("dkjson")

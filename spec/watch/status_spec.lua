@@ -22,8 +22,11 @@ describe("the status", function()
     local small = start_job(d, { "--share", "2G", "--gpus", "0" })
     local inner = start_job(d, { "--share", "8G", "--gpus", "0", "--for", "1h", "--", "cudev", "run", "--cap", "4G" })
     driver:processes(0, "Compute", { small, 3 * GiB, inner, GiB, stranger.pid, 5 * GiB })
-    for count, flags in ipairs({ { "--gpus", "0" }, { "-n", "2", "--max-held", "2" } }) do
-      d:start({ "run", flags, "--share", "78G", "--wait", "60", "true" })
+    for count, flags in ipairs({
+      { "--gpus", "0", "--share", "78G" },
+      { "-n", "2", "--max-held", "2", "--share", "70G" },
+    }) do
+      d:start({ "run", flags, "--wait", "60", "true" })
       helper.await(function() return #d:json({ "list", "--json" }).waiters == count end)
     end
 

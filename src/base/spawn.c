@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,16 +13,6 @@ static _Noreturn void fail(int report)
 {
     int cause = errno;
     _exit(write(report, &cause, sizeof cause) < 0 ? 126 : 127);
-}
-
-static void close_from(int first)
-{
-    enum { MOST_TRIED = 1 << 16 };
-    struct rlimit limit;
-    if (syscall(SYS_close_range, first, ~0U, 0) == 0 || getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return;
-    for (int fd = first; (rlim_t)fd < limit.rlim_cur && fd < MOST_TRIED; fd++) /* Linux before 5.9 */
-        close(fd);
 }
 
 /* Returns the pipe's new number. All are first moved out of the way, since one may be another's target. */
@@ -45,9 +34,8 @@ static int arrange_descriptors(const cudev_program *program, int report)
         else if (dup2(moved[i] < 0 ? nothing : moved[i], i) < 0)
             fail(moved_report);
     }
-    if (dup3(moved_report, count, O_CLOEXEC) < 0)
+    if (dup3(moved_report, count, O_CLOEXEC) < 0 || syscall(SYS_close_range, count + 1, ~0U, 0) != 0)
         fail(moved_report);
-    close_from(count + 1);
     return count;
 }
 
@@ -60,14 +48,14 @@ static _Noreturn void become(const cudev_program *program, int report)
         if (grandchild > 0)
             _exit(0);
     }
-    if (program->kind != CUDEV_CHILD)
+    if (program->kind == CUDEV_SESSION || program->kind == CUDEV_DAEMON)
         setsid();
     report = arrange_descriptors(program, report);
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
     sigset_t none;
     sigemptyset(&none);
-    if (program->kind != CUDEV_DAEMON)
+    if (program->kind == CUDEV_CHILD || program->kind == CUDEV_SESSION)
         sigprocmask(SIG_SETMASK, &none, NULL);
     execvpe(program->path, program->words, program->environment);
     fail(report);

@@ -11,7 +11,9 @@ typedef struct {
     enum {
         CUDEV_CHILD,
         CUDEV_SESSION, /* a child that leads a session of its own */
-        CUDEV_DAEMON /* it leads one too, is no child of this process, and starts with every signal blocked */
+        CUDEV_DAEMON,  /* it leads one too, is no child of this process, and starts with every signal blocked
+                        */
+        CUDEV_HELPER   /* a child that starts with every signal blocked */
     } kind;
     const char *path; /* looked for on this process's PATH */
     char *const *words, *const *environment;

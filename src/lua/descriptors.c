@@ -46,6 +46,29 @@ static int read_once(lua_State *L)
     return 1;
 }
 
+static int read_at(lua_State *L)
+{
+    luaL_Buffer bytes;
+    int fd = cudev_lua_check_descriptor(L, 1);
+    off_t offset = (off_t)luaL_checkinteger(L, 2);
+    size_t most = (size_t)luaL_checkinteger(L, 3);
+    ssize_t count = pread(fd, luaL_buffinitsize(L, &bytes, most), most, offset);
+    if (count < 0)
+        return luaL_fileresult(L, false, "read");
+    luaL_pushresultsize(&bytes, (size_t)count);
+    return 1;
+}
+
+static int write_at(lua_State *L)
+{
+    size_t length;
+    const char *text = luaL_checklstring(L, 3, &length);
+    int fd = cudev_lua_check_descriptor(L, 1);
+    off_t offset = (off_t)luaL_checkinteger(L, 2);
+    errno = ENOSPC; /* why a write falls short */
+    return luaL_fileresult(L, pwrite(fd, text, length, offset) == (ssize_t)length, NULL);
+}
+
 static int write_if_ready(lua_State *L)
 {
     struct pollfd target = {.fd = cudev_lua_check_descriptor(L, 1), .events = POLLOUT};
@@ -72,21 +95,65 @@ static int close_stream(lua_State *L)
     return luaL_fileresult(L, fclose(stream->f) == 0, NULL);
 }
 
-/* Unlike a pipe it never fills, and unlike io.tmpfile it needs no room on a disk. */
-static int memory_file(lua_State *L)
+static luaL_Stream *push_closed_stream(lua_State *L)
 {
     luaL_Stream *stream = lua_newuserdatauv(L, sizeof *stream, 0);
     *stream = (luaL_Stream){0};
     luaL_setmetatable(L, LUA_FILEHANDLE);
-    int fd = memfd_create("cudev", MFD_CLOEXEC);
+    return stream;
+}
+
+static int open_stream(lua_State *L, luaL_Stream *stream, int fd, const char *mode, const char *what)
+{
     if (fd < 0)
-        return luaL_fileresult(L, false, "memfd_create");
-    stream->f = fdopen(fd, "a+");
+        return luaL_fileresult(L, false, what);
+    stream->f = fdopen(fd, mode);
     if (!stream->f) {
         close(fd);
         return luaL_fileresult(L, false, "fdopen");
     }
     stream->closef = close_stream;
+    return 1;
+}
+
+/* Unlike a pipe it never fills, and unlike io.tmpfile it needs no room on a disk. */
+static int memory_file(lua_State *L)
+{
+    const char *mode = luaL_optstring(L, 1, "a+");
+    luaL_Stream *stream = push_closed_stream(L);
+    return open_stream(L, stream, memfd_create("cudev", MFD_CLOEXEC), mode, "memfd_create");
+}
+
+/* Opened for writing too, it never waits for the other end, and never reads as ended. */
+static int open_fifo(lua_State *L)
+{
+    const char *path = cudev_lua_check_path(L, 1);
+    luaL_Stream *stream = push_closed_stream(L);
+    unlink(path);
+    int fd = mkfifo(path, 0600) == 0 ? open(path, O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC) : -1;
+    return open_stream(L, stream, fd, "r+", path);
+}
+
+/* Root does this in a folder that everyone can write, so nothing but a FIFO is opened. */
+static int tell(lua_State *L)
+{
+    size_t length;
+    const char *path = cudev_lua_check_path(L, 1), *text = luaL_checklstring(L, 2, &length);
+    struct stat status;
+    int found = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC), writer = -1, reader = -1;
+    if (found >= 0 && fstat(found, &status) == 0 && S_ISFIFO(status.st_mode)) {
+        char same[32];
+        snprintf(same, sizeof same, "/proc/self/fd/%d", found);
+        writer = open(same, O_WRONLY | O_NONBLOCK | O_CLOEXEC); /* this fails if nobody listens */
+        if (writer >= 0)
+            reader = open(same, O_RDONLY | O_NONBLOCK | O_CLOEXEC); /* so that there is no SIGPIPE */
+    }
+    bool is_heard = reader >= 0 && (write(writer, text, length) >= 0 || errno == EAGAIN);
+    const int opened[] = {found, writer, reader};
+    for (size_t i = 0; i < sizeof opened / sizeof *opened; i++)
+        if (opened[i] >= 0)
+            close(opened[i]);
+    lua_pushboolean(L, is_heard);
     return 1;
 }
 
@@ -130,13 +197,11 @@ static int read_link(lua_State *L)
 
 static int make_private(lua_State *L)
 {
-    static const char *const kinds[] = {"folder", "fifo", "file", NULL};
+    static const char *const kinds[] = {"folder", "file", NULL};
     const char *path = cudev_lua_check_path(L, 2);
     int kind = luaL_checkoption(L, 1, NULL, kinds), result;
     if (kind == 0)
         result = mkdir(path, 0700);
-    else if (kind == 1)
-        result = mkfifo(path, 0600);
     else if ((result = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600)) >= 0)
         close(result);
     return luaL_fileresult(L, result >= 0 || errno == EEXIST, path);
@@ -169,7 +234,8 @@ static int inode_of(lua_State *L)
     lua_pushinteger(L, (lua_Integer)status.st_ino);
     lua_pushinteger(L, status.st_uid);
     lua_pushstring(L, kind_of(status.st_mode));
-    return 3;
+    lua_pushinteger(L, (lua_Integer)status.st_mtim.tv_sec * 1000000 + status.st_mtim.tv_nsec / 1000);
+    return 4;
 }
 
 static struct flock one_byte(lua_State *L)
@@ -180,11 +246,17 @@ static struct flock one_byte(lua_State *L)
 static int lock_byte(lua_State *L)
 {
     struct flock lock = one_byte(L);
-    bool is_taken = fcntl(cudev_lua_check_descriptor(L, 1), F_SETLK, &lock) == 0;
+    bool is_taken = fcntl(cudev_lua_check_descriptor(L, 1), F_OFD_SETLK, &lock) == 0;
     if (!is_taken && errno != EAGAIN && errno != EACCES)
         return luaL_fileresult(L, false, "locking");
     lua_pushboolean(L, is_taken);
     return 1;
+}
+
+static int unlock_all(lua_State *L)
+{
+    fcntl(cudev_lua_check_descriptor(L, 1), F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
+    return 0;
 }
 
 static int is_byte_locked(lua_State *L)
@@ -193,13 +265,19 @@ static int is_byte_locked(lua_State *L)
     if (fcntl(cudev_lua_check_descriptor(L, 1), F_GETLK, &lock) != 0)
         return luaL_fileresult(L, false, "locking");
     lua_pushboolean(L, lock.l_type != F_UNLCK);
-    return 1;
+    lua_pushinteger(L, lock.l_pid);
+    return 2;
 }
 
 void cudev_lua_open_descriptors(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"await_readable", await_readable},
                                          {"read_once", read_once},
+                                         {"read_at", read_at},
+                                         {"write_at", write_at},
+                                         {"open_fifo", open_fifo},
+                                         {"tell", tell},
+                                         {"unlock_all", unlock_all},
                                          {"write_if_ready", write_if_ready},
                                          {"close", close_descriptor},
                                          {"keep_across_exec", keep_across_exec},

@@ -99,11 +99,6 @@ static int catch_signals(lua_State *L)
     return push_result(L, signalfd(-1, &wanted, SFD_CLOEXEC), "signalfd");
 }
 
-static int adopt_orphans(lua_State *L)
-{
-    return luaL_fileresult(L, prctl(PR_SET_CHILD_SUBREAPER, 1) == 0, "prctl");
-}
-
 static int set_name(lua_State *L)
 {
     prctl(PR_SET_NAME, luaL_checkstring(L, 1));
@@ -148,7 +143,6 @@ void cudev_lua_open_process(lua_State *L)
                                          {"watch", watch},
                                          {"kill", send_signal},
                                          {"catch_signals", catch_signals},
-                                         {"adopt_orphans", adopt_orphans},
                                          {"set_name", set_name},
                                          {"environment", environment},
                                          {"folder", folder},

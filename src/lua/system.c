@@ -209,5 +209,6 @@ void cudev_lua_open_system(lua_State *L)
     luaL_newlib(L, functions);
     cudev_lua_open_process(L);
     cudev_lua_open_descriptors(L);
+    cudev_lua_open_limits(L);
     lua_setfield(L, -2, "system");
 }

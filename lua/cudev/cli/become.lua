@@ -14,7 +14,8 @@ return function(words, variables)
     failure.check(system.set_variable(name, value))
   end
   local _, message, errno = system.execute(words)
-  console.note("cannot run " .. message)
+  local flaw = errno == ENOENT and require("cudev.jobs.programs").flaw(words[1])
+  console.note("cannot run " .. (flaw and words[1] .. ": " .. flaw or message))
   if errno == ENOENT then
     return NOT_FOUND
   end

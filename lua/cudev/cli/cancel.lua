@@ -1,13 +1,11 @@
 local console = require("cudev.cli.console")
 local failure = require("cudev.util.failure")
-local history = require("cudev.jobs.history")
+local history = require("cudev.store.history")
 local job_commands = require("cudev.cli.job_commands")
 local ledger = require("cudev.lease.ledger")
-local queue = require("cudev.jobs.queue")
 local ranges = require("cudev.util.ranges")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
-local tries = require("cudev.jobs.tries")
 
 ---@param word string
 ---@return boolean
@@ -30,31 +28,37 @@ local function own_lease(id)
   return lease --[[@as cudev.Record]]
 end
 
----Cancels the queued ones, and marks the running ones so that they are not tried again.
----@param store cudev.Store
----@param condition string
----@param ids integer[]
----@return table[] jobs Those that had not ended.
-local function mark(store, condition, ids)
-  return store:transaction(function()
-    local jobs = history.select(store, "state IN ('queued', 'running') AND " .. condition, ids)
-    local queued = tables.filter(jobs, function(job) return job.state == "queued" end)
-    store:run("UPDATE jobs SET is_cancelled = 1 WHERE id IN ?", tables.pluck(jobs, "id"))
-    queue.conclude(store, tables.pluck(queued, "id"), "cancelled")
-    return jobs
-  end)
+---@param job table A running one's row.
+---@return cudev.Target?
+local function target_of(job)
+  local lease = require("cudev.jobs.settle").lease_of(job)
+  return lease and { lease = lease, folders = { (job.record or ""):match("^(.*)/") } }
 end
 
----A job that was at the front of the queue has a keeper too, which stands in the ledger's queue until it notices.
 ---@param store cudev.Store
----@param jobs table[]
-local function await_keepers(store, jobs)
+---@param jobs table[] Running ones.
+local function await_records(store, jobs)
   local deadline = system.steady_clock() + 5
   for _, job in ipairs(jobs) do
     while store:is_locked(job.id) and system.steady_clock() < deadline do
-      system.sleep(0.01)
+      system.sleep(0.005)
     end
   end
+  job_commands.tend(store)
+  require("cudev.jobs.dispatch").await_rounds(store)
+end
+
+---Marks them first, so that none starts on a GPU that another gives up. Those that run are ended even if that fails.
+---@param store cudev.Store
+---@param ids integer[]? nil for all.
+---@return table[] jobs Those that had not ended.
+---@return table[] running
+---@return cudev.Failure? problem
+local function mark(store, ids)
+  local jobs = history.to_cancel(store, ids)
+  local _, problem = failure.catch(require("cudev.store.queue").cancel, store, tables.pluck(jobs, "id"))
+  local now = history.to_cancel(store, tables.pluck(jobs, "id"))
+  return jobs, tables.filter(now, function(job) return job.state == "running" end), problem
 end
 
 ---@type cudev.Command
@@ -71,18 +75,19 @@ return {
     end
     local leases = tables.map(tables.filter(args.ids, names_lease), own_lease)
     local ids = job_commands.ids(tables.filter(args.ids, function(word) return not names_lease(word) end))
-    local names, jobs = tables.pluck(leases, "id"), {}
+    local names, jobs, running, problem = tables.pluck(leases, "id"), {}, {}, nil
     local store <close> = (args.all or ids[1]) and job_commands.open()
     history.find(store, ids)
-    if store and args.all then
-      jobs = mark(store, "line NOT NULL", ids)
-    elseif store then
-      jobs = mark(store, "jobs.id IN ?", ids)
-    end
-    local left = require("cudev.jobs.cancel")(tables.joined(leases, tables.map(jobs, tries.lease_of)))
     if store then
-      await_keepers(store, jobs)
-      job_commands.tend(store)
+      jobs, running, problem = mark(store, ids[1] and ids)
+    end
+    local targets = tables.map(leases, function(lease) return { lease = lease, folders = { ledger.folders() } } end)
+    local left = require("cudev.jobs.cancel")(tables.joined(targets, tables.map(running, target_of)))
+    if store then
+      await_records(store, running)
+    end
+    if problem and #running < #jobs then
+      error(problem, 0)
     end
     if left[1] then
       console.note(("a process of the lease %s did not end, even on SIGKILL"):format(left[1].id))

@@ -44,17 +44,23 @@ local function reason_from(reports, expected)
   end
 end
 
+---@param kind cudev.Kind
+---@return cudev.Terms terms Those of a request with no options but the configuration's.
+local function plain_terms(kind)
+  local request, terms = require("cudev.pick.request").make(kind, {}), require("cudev.pick.terms")
+  local policy = require("cudev.pick.policy").load(request.policy)
+  return terms.bind(request, terms.asker(kind, request, nil, 0), terms.read_site(kind), policy)
+end
+
 ---A broken file refuses every request, but says nothing of the GPUs.
----@param kind "pick"|"lease"
----@return cudev.Request? request One with no options but the configuration's.
-local function plain_request(kind)
-  local ok, result = pcall(require("cudev.pick.request").from_options, {}, kind)
-  if ok then
-    return result
-  elseif not failure.is(result, "NO_MATCH") then
-    failure.pass_on_fatal(result)
-    console.warn(tostring(result))
+---@param kind cudev.Kind
+---@return cudev.Terms?
+local function try_settings(kind)
+  local terms, problem = failure.catch(plain_terms, kind)
+  if problem and problem.code ~= "NO_MATCH" then
+    console.warn(tostring(problem))
   end
+  return terms
 end
 
 ---@type cudev.Command
@@ -69,8 +75,8 @@ return {
   end,
   run = function(args)
     local options = { force = args.force, timeout = args.timeout or snapshot.TIMEOUT }
-    options.idle_rules = plain_request("pick")
-    plain_request("lease") -- only a lease reads the site's rules
+    options.idle_rules = try_settings("pick")
+    try_settings("acquire") -- only a lease reads the site's rules
     local reports, is_unanswered = require("cudev.check").machine(options)
     local reason = reason_from(reports, args.expect)
     if args.json then

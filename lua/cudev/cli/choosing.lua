@@ -3,81 +3,43 @@
 local console = require("cudev.cli.console")
 local gpus = require("cudev.machine.gpus")
 local health = require("cudev.machine.health")
+local options = require("cudev.pick.options")
 local parser = require("cudev.cli.parser")
-local request = require("cudev.pick.request")
 local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
 
 local choosing = {}
 
--- Flags, the name of the value (false for none), and help. Each is the option of the same name.
-local FOR_ALL = {
-  { "-n --count", "N|all", "How many GPUs, all or nothing (1)." },
-  { "--min-free", "SIZE", "At least this much free memory, such as 20G." },
-  { "--max-util", "PERCENT", "At most this utilization." },
-  { "--min-cc", "X.Y", "At least this compute capability." },
-  { "--name", "TEXT", "Its name has this, in any case." },
-  { "--gpus", "LIST", "Only these: indexes, ranges or UUIDs." },
-  { "--exclude", "LIST", "Not these." },
-  { "--idle", false, "No job and no lease." },
-  { "--idle-for", "TIME", "Seen idle for this long." },
-  { "--idle-under", "SIZE", "Less used memory than this, with no process to explain it, is no job (1G)." },
-  { "--ignore", "NAME", "A process with this name is no job." },
-  { "--where", "EXPR", "A Lua expression over the GPU's fields." },
-  {
-    "--policy",
-    "NAME|FILE",
-    "most-free (the default), least-busy, most-multiprocessors, pack, topology, measured, or a Lua file.",
-  },
-  { "--verify", false, "Run reductions with known answers on each chosen GPU." },
-  { "--wait", "TIME|forever", "Wait this long for a fit." },
-}
-local FOR_LEASES = {
-  { "--share", "SIZE|1/N", "Share the GPU, with this much memory promised." },
-  { "--cap", "SIZE|1/N", "Share the GPU, and keep the job to this much memory." },
-  { "--max-held", "N", "Wait until you would hold at most this many GPUs." },
-  { "--note", "TEXT", "A remark that list shows." },
-}
-
--- How a flag that is given again adds to itself. Of any other, the last counts.
-local JOINED = { exclude = "%s,%s", ignore = "%s,%s", where = "(%s) and (%s)" }
-
----@param option string
----@return fun(value: string): string?, string? check Gives the option as it was typed.
+---@param option cudev.Option
+---@return fun(value: string): any, string?
 local function reader_of(option)
-  local given
+  local typed
   return function(value)
-    if given and JOINED[option] then
-      given = JOINED[option]:format(given, value)
+    if typed and option.joined then
+      typed = option.joined:format(typed, value)
     else
-      given = value
+      typed = value
     end
-    local result, cause = request.READERS[option](given, true)
-    return result and given, cause
+    return option.read(typed, true)
   end
 end
 
----@param flags string
----@return string
-local function option_of(flags) return (flags:match("%-%-(.*)"):gsub("%-", "_")) end
-
 ---@param command table
----@param is_lease boolean
----@param formats string[] The first is the default.
-function choosing.define(command, is_lease, formats)
-  local flags = FOR_ALL
-  if is_lease then
-    flags = tables.joined(FOR_ALL, FOR_LEASES)
-  end
-  for _, flag in ipairs(flags) do
-    if flag[2] then
-      local convert = parser.reading(flag[1]:match("%-%-.*"), reader_of(option_of(flag[1])))
-      command:option(flag[1], flag[3]):argname(flag[2]):convert(convert)
+---@param kind cudev.Kind
+---@param has_answer boolean? Whether it prints the GPUs.
+function choosing.define(command, kind, has_answer)
+  for _, option in ipairs(tables.filter(options.of(kind), function(each) return each.help end)) do
+    local flag = "--" .. option.name:gsub("_", "-")
+    local names = option.short and option.short .. " " .. flag or flag
+    if option.value then
+      command:option(names, option.help):argname(option.value):convert(parser.reading(flag, reader_of(option)))
     else
-      command:flag(flag[1], flag[3])
+      command:flag(names, option.help)
     end
   end
-  command:option("--format", ("How the GPUs are named (%s)."):format(formats[1])):choices(formats)
+  if has_answer then
+    command:option("--format", "How the GPUs are named (uuid)."):choices({ "uuid", "index", "json", "env" })
+  end
   command:flag("--explain", "Put each GPU's verdict on standard error.")
 end
 
@@ -92,42 +54,38 @@ local function warn_of_unhealthy(chosen)
 end
 
 ---@param args table
----@return table options As they were typed.
-function choosing.options(args)
+---@param kind cudev.Kind
+---@return table options Those that were given.
+function choosing.options(args, kind)
   local given = {}
-  for option in pairs(request.READERS) do
-    given[option] = args[option]
+  for _, option in ipairs(options.of(kind)) do
+    given[option.name] = args[option.name]
   end
   return given
 end
 
----@param command table
----@param help string
-function choosing.define_time(command, help)
-  command:option("--for", help):argname("TIME"):convert(parser.reading("--for", require("cudev.util.units").term))
-end
-
 ---@param args table
----@param kind "pick"|"lease"
----@param extras table Fields of the request that are no options.
+---@param kind cudev.Kind
+---@param manner cudev.Manner
 ---@return cudev.Grant
-function choosing.obtain(args, kind, extras)
-  local wanted = request.from_options(choosing.options(args), kind, extras)
-  wanted.on_wait = require("cudev.cli.waiting")(wanted)
-  if args.format == "json" then
-    wanted.needs = nil
+---@return cudev.Request
+function choosing.obtain(args, kind, manner)
+  local request = require("cudev.pick.request").make(kind, choosing.options(args, kind), manner.command)
+  -- One line, once, since many may wait on one terminal.
+  function manner.on_wait(obstacles)
+    local what = request.count == "all" and "any GPU" or text.count(request.count --[[@as integer]], "GPU")
+    console.note(("waiting for %s (%s)"):format(what, obstacles))
   end
-  local grant = require("cudev.pick").obtain(wanted)
+  manner.reads_all = args.format == "json"
+  local grant = require("cudev.pick").obtain(kind, request, manner)
   console.status(nil)
   if args.explain then
     console.details(grant.choice.verdicts)
   else
     warn_of_unhealthy(grant.choice.gpus)
   end
-  return grant
+  return grant, request
 end
-
-choosing.FORMATS = { "uuid", "index", "json", "env" }
 
 ---@param grant cudev.Grant
 ---@param format string?

@@ -7,6 +7,7 @@ local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
 local units = require("cudev.util.units")
+local wording = require("cudev.cli.wording")
 
 local job_table = {}
 
@@ -16,7 +17,7 @@ local FIGURES, FIGURES_WIDTH = "%s %5s %9s %4s", 27
 ---@param words string[]
 ---@return string
 local function command_line(words)
-  if #words == 3 and words[1] == "/bin/sh" and words[2] == "-c" then
+  if #words == 3 and words[1]:find("^/.*sh$") and words[2] == "-c" then
     return words[3]
   end
   return table.concat(tables.map(words, text.shell_word), " ")
@@ -69,6 +70,9 @@ end
 ---@return string? remark Why it waits, or why it did not succeed.
 local function remark_on(job)
   local remark = job.reason
+  if job.starts_by then
+    return ("%s; %s"):format(wording.start(job.starts_by), remark)
+  end
   if job.state == "failed" and not remark and job.signal then
     local name = tables.find(
       tables.keys(processes.SIGNALS),
@@ -87,12 +91,13 @@ local function remark_on(job)
   return remark
 end
 
----@param jobs table[] As history.complete gives them.
+---@param jobs table[] As a Listing gives them.
 ---@param width integer
 ---@param is_tight boolean? Gives each job one line only.
+---@param digits integer? Of the longest number, where there are more jobs than these.
 ---@return string[] lines
-function job_table.lines(jobs, width, is_tight)
-  local digits = 3
+function job_table.lines(jobs, width, is_tight, digits)
+  digits = math.max(digits or 0, 3)
   for _, job in ipairs(jobs) do
     digits = math.max(digits, #tostring(job.id))
   end

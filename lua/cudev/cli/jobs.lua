@@ -1,6 +1,7 @@
+local Listing = require("cudev.jobs.listing")
 local console = require("cudev.cli.console")
 local failure = require("cudev.util.failure")
-local history = require("cudev.jobs.history")
+local history = require("cudev.store.history")
 local job_commands = require("cudev.cli.job_commands")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
@@ -12,10 +13,11 @@ local POLL = 0.1
 ---@param ids integer[]
 ---@return boolean all_succeeded
 local function await(store, ids)
+  local _ <close> = job_commands.await_as_holder(store, ids)
   local tended_at = system.steady_clock()
   while true do
     local counts, parts = {}, {}
-    for _, row in ipairs(store:run("SELECT state, count(*) AS count FROM jobs WHERE id IN ? GROUP BY state", ids)) do
+    for _, row in ipairs(history.count_states(store, ids)) do
       counts[row.state] = row.count
       table.insert(parts, row.count .. " " .. row.state)
     end
@@ -32,37 +34,38 @@ local function await(store, ids)
   end
 end
 
+---Like a shell's `wait`, it also covers the jobs of this session that have ended unheard.
 ---@param store cudev.Store
----@return integer[] ids Of the submitted jobs that have not ended, but for the one that this process is.
-local function unfinished(store)
-  local sql = "SELECT id FROM jobs WHERE state IN ('queued', 'running') AND line NOT NULL AND id IS NOT ?"
-  return tables.pluck(store:run(sql, math.tointeger(tonumber(os.getenv("CUDEV_JOB") or ""))), "id")
+---@return integer[] ids
+---@return boolean all_succeeded
+local function await_all(store)
+  local session, own = require("cudev.util.processes").own_session(), tonumber(os.getenv("CUDEV_JOB") or "")
+  local ids = tables.filter(history.to_await(store, session), function(id) return id ~= own end)
+  local all_succeeded = await(store, ids)
+  history.note_heard(store, session, ids)
+  return ids, all_succeeded
 end
 
----@param args table
----@param has_ids boolean
----@return string condition SQL, with one parameter if it has ids.
-local function condition_of(args, has_ids)
-  local conditions = { "true" }
-  if has_ids then
-    table.insert(conditions, "jobs.id IN ?")
-  end
-  if args.failed then
-    table.insert(conditions, history.FAILED)
-  elseif not (has_ids or args.all or args.clear) then
-    return history.RECENT
-  end
-  return table.concat(conditions, " AND ")
-end
-
----@param rows table[]
+---@param store cudev.Store?
+---@param selection cudev.Selection
 ---@param as_json boolean?
-local function show(rows, as_json)
+local function show(store, selection, as_json)
+  local listing, count = store and Listing.new(store), 0
+  local width, digits = math.max(system.terminal_width(1) or 0, 80), store and #tostring(history.last_id(store))
+  for page in store and history.pages(store, selection) or function() end do
+    local rows = assert(listing):complete(page)
+    if rows[1] and as_json then
+      local list = require("cudev.util.json").encode(tables.map(rows, Listing.job_of), Listing.FIELDS)
+      console.write((count == 0 and "[" or ",") .. list:sub(2, -2))
+    elseif rows[1] then
+      local lines = require("cudev.cli.job_table").lines(rows, width, false, digits)
+      console.answer(tables.slice(lines, count == 0 and 1 or 2, #lines))
+    end
+    count = count + #rows
+  end
   if as_json then
-    console.answer(require("cudev.util.json").encode(tables.map(rows, history.job_of), history.FIELDS))
-  elseif rows[1] then
-    console.answer(require("cudev.cli.job_table").lines(rows, math.max(system.terminal_width(1) or 0, 80)))
-  else
+    console.answer(count == 0 and "[]" or "]")
+  elseif count == 0 then
     console.note("there is no job to show")
   end
 end
@@ -86,19 +89,24 @@ return {
     local ids, status = job_commands.ids(args.ids), 0
     local store <close> = job_commands.open()
     history.find(store, ids)
-    if not store then
-      return show({}, args.json)
-    elseif args.clear then
-      return console.note("cleared " .. text.count(history.clear(store, condition_of(args, ids[1] ~= nil), ids), "job"))
-    elseif args.wait then
-      if not ids[1] then
-        ids = unfinished(store)
+    local selection = { ids = ids[1] and ids, failed = args.failed }
+    if store and args.clear then
+      return console.note("cleared " .. text.count(history.clear(store, selection), "job"))
+    elseif store and args.wait then
+      local all_succeeded
+      if ids[1] then
+        all_succeeded = await(store, ids)
+      else
+        ids, all_succeeded = await_all(store)
       end
-      if not await(store, ids) then
-        status = 1
-      end
+      selection.ids, status = ids[1] and ids, all_succeeded and 0 or 1
     end
-    show(history.complete(store, history.select(store, condition_of(args, ids[1] ~= nil), ids)), args.json)
+    selection.recent = not (selection.ids or args.all or args.failed)
+    show(store, selection, args.json)
+    local troubles = require("cudev.jobs.troubles")
+    if store and troubles.are_recent(store.folder) then
+      console.note("a keeper or a dispatcher has met trouble in the last day: see " .. troubles.path(store.folder))
+    end
     return status
   end,
 }

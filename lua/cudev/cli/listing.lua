@@ -71,6 +71,7 @@ local function about(holder)
     parts[1] = holder.user .. " pid " .. holder.pid
   end
   parts[#parts + 1] = wording.share(holder)
+  parts[#parts + 1] = holder.priority and "priority " .. holder.priority
   parts[#parts + 1] = wording.time(holder)
   return table.concat({ table.concat(parts, ", "), holder.note or holder.command }, ": ")
 end
@@ -158,9 +159,13 @@ function listing.gpus(now)
     lines[#lines + 1] = paint("bold", "waiting")
   end
   for position, waiter in ipairs(now.waiters) do
-    lines[#lines + 1] = detail(text.count(waiter.count or 1, "GPU") .. ": " .. about(waiter))
-    if waiter.reason and waiter.reason ~= (now.waiters[position + 1] or {}).reason then -- once for a run of them
-      lines[#lines + 1] = paint("faint", detail("  " .. waiter.reason))
+    local wants, prospects = text.count(waiter.count or 1, "GPU"), wording.prospects(waiter)
+    if (waiter.requests or 1) > 1 then
+      wants = ("%d jobs of %s"):format(waiter.requests, wants)
+    end
+    lines[#lines + 1] = detail(wants .. ": " .. about(waiter))
+    if prospects and prospects ~= wording.prospects(now.waiters[position + 1] or {}) then -- once for a run of them
+      lines[#lines + 1] = paint("faint", detail("  " .. prospects))
     end
   end
   return lines

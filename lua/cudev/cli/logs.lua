@@ -1,8 +1,8 @@
 local console = require("cudev.cli.console")
 local failure = require("cudev.util.failure")
-local history = require("cudev.jobs.history")
+local history = require("cudev.store.history")
 local job_commands = require("cudev.cli.job_commands")
-local queue = require("cudev.jobs.queue")
+local queue = require("cudev.store.queue")
 local system = require("cudev.core").system
 
 local POLL, POLLS_FOR_A_TENDING = 0.1, 10
@@ -12,11 +12,8 @@ local POLL, POLLS_FOR_A_TENDING = 0.1, 10
 ---@return integer copied_to
 local function copy(path, from)
   local file <close>, message = io.open(path, "rb")
-  if failure.check(file, message):seek("end") < from then -- the job has emptied it
-    from = 0
-  end
+  failure.check(file, message):seek("set", from)
   ---@cast file -nil
-  file:seek("set", from)
   for chunk in file:lines(1 << 16) do
     console.write(chunk)
   end
@@ -50,7 +47,7 @@ return {
       failure.raise("USAGE", "logs takes one job at a time")
     end
     local store <close> = job_commands.open()
-    local copied = 0
+    local _ <close>, copied = args.follow and store and job_commands.await_as_holder(store, ids) or nil, 0
     for round = 1, math.maxinteger do
       local job = history.find(store, ids)[1]
       ---@cast store -nil

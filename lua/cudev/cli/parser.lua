@@ -31,6 +31,7 @@ local NAMES = {
   "top",
   "metrics",
   "report",
+  "simulate",
   "check",
   "stats",
   "snapshot",
@@ -113,12 +114,28 @@ function parser.build(only)
   return top
 end
 
+---argparse would take the -5 of `--priority -5` for a flag.
+---@param words string[]
+---@return string[]
+local function with_signs_joined(words)
+  local joined, is_commands = {}, false
+  for _, word in ipairs(words) do
+    is_commands = is_commands or word == "--"
+    if not is_commands and joined[#joined] == "--priority" and word:find("^%-%d") then
+      joined[#joined] = "--priority=" .. word
+    else
+      joined[#joined + 1] = word
+    end
+  end
+  return joined
+end
+
 ---@param words string[]
 ---@return table args
 function parser.parse(words)
   local command = parser.command(words[1])
   local only = command and words[1]
-  local ok, result = parser.build(only):pparse(tables.slice(words, 1, #words))
+  local ok, result = parser.build(only):pparse(with_signs_joined(words))
   if not ok then
     local hint = "see cudev --help"
     if command then

@@ -10,11 +10,11 @@ return {
     "cudev pick --where 'temperature < 80' --explain --machine dgx-a100",
   },
   define = function(command)
-    choosing.define(command, false, choosing.FORMATS)
+    choosing.define(command, "pick", true)
     command:flag("--dry-run", "Leave no claim for other picks to see.")
   end,
   run = function(args)
-    local grant = choosing.obtain(args, "pick", { claim = not args.dry_run })
+    local grant = choosing.obtain(args, "pick", { claims = not args.dry_run })
     console.answer(choosing.format(grant, args.format))
     grant.entry:leave()
   end,

@@ -1,8 +1,8 @@
-local Store = require("cudev.jobs.store")
 local console = require("cudev.cli.console")
 local failure = require("cudev.util.failure")
+local own_folder = require("cudev.store.folder")
 local parser = require("cudev.cli.parser")
-local report = require("cudev.jobs.report")
+local report = require("cudev.store.report")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
@@ -69,8 +69,8 @@ return {
   end,
   run = function(args)
     local folders = args.folders
-    if not folders[1] and require("cudev.util.files").exists(Store.own_folder() .. "/jobs.db") then
-      folders = { Store.own_folder() }
+    if not folders[1] and require("cudev.util.files").exists(own_folder() .. "/jobs.db") then
+      folders = { own_folder() }
     end
     local rows, problems = report.sum(folders, args.since or assert(read_since("30d")))
     if args.json then

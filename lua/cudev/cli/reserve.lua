@@ -4,14 +4,17 @@ local failure = require("cudev.util.failure")
 local ledger = require("cudev.lease.ledger")
 local rules = require("cudev.pick.rules")
 
----@return string
-local function cap_obstacle() return "a reservation starts no job that could be put under it" end
+---@return boolean
+local function has_default_time()
+  local asker = require("cudev.pick.terms").asker("reserve", {}, nil, 0)
+  local ruling = rules.judge(rules.read(), { count = 1 }, asker)
+  return ruling["for"] ~= nil or (ruling.problem ~= nil and ruling.problem.code ~= "NO_MATCH")
+end
 
 ---@param args table
 ---@return cudev.Record
 local function reserve(args)
-  local grant =
-    choosing.obtain(args, "lease", { is_reservation = true, ["for"] = args["for"], cap_obstacle = cap_obstacle })
+  local grant = choosing.obtain(args, "reserve", {})
   local entry <close> = grant.entry
   console.answer(choosing.format(grant, args.format))
   entry:leave()
@@ -21,8 +24,8 @@ end
 ---@param args table
 ---@return cudev.Record
 local function extend(args)
-  local others = choosing.options(args)
-  others.timeout = nil
+  local others = choosing.options(args, "reserve")
+  others.timeout, others["for"] = nil, nil
   if next(others) then
     failure.raise("USAGE", "--extend changes only the end, so it takes no --%s", (next(others):gsub("_", "-")))
   end
@@ -37,12 +40,11 @@ return {
     "cudev reserve --extend 3f2a9c81d004 --for 2h",
   },
   define = function(command)
-    choosing.define_time(command, "How long from now, such as 4h.")
-    command:option("--extend", "Give this reservation a new end."):argname("ID")
-    choosing.define(command, true, choosing.FORMATS)
+    choosing.define(command, "reserve", true)
+    command:option("--extend", "Let this reservation end --for from now."):argname("ID")
   end,
   run = function(args)
-    if not args["for"] and (args.extend or not rules.settle_time(rules.read(), nil)) then
+    if not args["for"] and (args.extend or not has_default_time()) then
       failure.raise("USAGE", "missing option '--for' (see cudev reserve --help)")
     end
     local record

@@ -1,17 +1,12 @@
 local console = require("cudev.cli.console")
 local failure = require("cudev.util.failure")
-local history = require("cudev.jobs.history")
+local history = require("cudev.store.history")
 local job_commands = require("cudev.cli.job_commands")
-local queue = require("cudev.jobs.queue")
+local queue = require("cudev.store.queue")
 local ranges = require("cudev.util.ranges")
 local tables = require("cudev.util.tables")
 
 local MAY_RETRY = tables.set({ "failed", "cancelled", "lost" })
-
-local FAILED_AND_FOLLOWERS = ([[jobs.id IN (WITH RECURSIVE again (id) AS (
-  SELECT id FROM jobs WHERE %s AND submission NOT NULL
-  UNION SELECT jobs.id FROM again JOIN needs ON job = again.id JOIN jobs USING (submission)
-    WHERE state = 'cancelled' AND NOT is_cancelled) SELECT id FROM again)]]):format(history.FAILED)
 
 ---@param job table
 ---@return string? obstacle
@@ -31,9 +26,8 @@ end
 ---@return table<string, integer[]> by_obstacle Those that are queued again are under "".
 local function retry(store, jobs, is_first)
   local by_obstacle = {}
-  local ids = tables.pluck(tables.filter(jobs, function(job) return not obstacle_to(job) end), "id")
-  store:run("UPDATE jobs SET retries = (SELECT retries FROM submissions WHERE id = submission) WHERE id IN ?", ids)
-  queue.put_back(store, ids, is_first)
+  local session = require("cudev.util.processes").own_session()
+  queue.retry(store, tables.filter(jobs, function(job) return not obstacle_to(job) end), is_first, session)
   for position, now in ipairs(history.find(store, tables.pluck(jobs, "id"))) do
     table.insert(tables.group(by_obstacle, obstacle_to(jobs[position]) or now.reason or ""), now.id)
   end
@@ -59,7 +53,7 @@ return {
     if store then
       by_obstacle = store:transaction(function()
         if args.failed then
-          return retry(store, history.select(store, FAILED_AND_FOLLOWERS), args.first)
+          return retry(store, history.to_retry(store), args.first)
         end
         return retry(store, history.find(store, ids), args.first)
       end)

@@ -14,15 +14,18 @@ return {
   runs_job = true,
   refuses_machine_variable = true,
   define = function(command)
-    choosing.define(command, true, { "index", "uuid" })
-    choosing.define_time(command, "End the job after this long.")
+    choosing.define(command, "run")
     command:argument("job", "The command and its arguments, after --."):argname("CMD"):args("+")
   end,
   run = function(args)
-    local grant = choosing.obtain(args, "lease", launch.extras(args.job, args["for"]))
+    local refusal = require("cudev.jobs.programs").refusal(args.job[1])
+    if refusal then
+      require("cudev.util.failure").raise("USAGE", "%s", refusal)
+    end
+    local grant, request = choosing.obtain(args, "run", { command = args.job })
     local _ <close> = grant.entry
-    local job = launch.prepare(grant, args.job, args.format == "uuid")
-    launch.start_keeper(grant, job.brief)
+    local job = launch.prepare(grant, args.job)
+    launch.start_keeper(grant, job.brief, request)
     return become(job.words, job.variables)
   end,
 }

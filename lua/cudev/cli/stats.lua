@@ -49,8 +49,8 @@ end
 ---@return T
 local function on_a_gpu(args, work)
   -- The claim spreads a node's tasks over its GPUs.
-  local wanted = require("cudev.pick.request").from_options({ count = 1, timeout = args.timeout }, "pick")
-  local grant = require("cudev.pick").obtain(tables.merge(wanted, { claim = true }))
+  local request = require("cudev.pick.request").make("pick", { count = 1, timeout = args.timeout })
+  local grant = require("cudev.pick").obtain("pick", request, { claims = true })
   local _ <close> = grant.entry
   failure.check(require("cudev.core").start_devices(args.timeout or require("cudev.machine.snapshot").TIMEOUT))
   local manager <close> = failure.check(require("cudev.compute.managers").manager(grant.choice.gpus[1]))

@@ -1,8 +1,6 @@
 local choosing = require("cudev.cli.choosing")
 local console = require("cudev.cli.console")
 local failure = require("cudev.util.failure")
-local parser = require("cudev.cli.parser")
-local submit = require("cudev.jobs.submit")
 
 ---@type cudev.Command
 return {
@@ -15,42 +13,31 @@ return {
   takes_job = true,
   refuses_machine_variable = true,
   define = function(command)
-    local ids = parser.reading("--after", require("cudev.jobs.history").parse_ids)
-    choosing.define(command, true, { "index", "uuid" })
-    choosing.define_time(command, "End the job after it has run this long.")
     command
       :option("--file", "Queue a shell command for each line of this file, or of - (standard input).")
       :argname("FILE")
-    command:option("--after", "Wait for these jobs to succeed."):argname("ID,..."):count("*"):convert(ids)
-    command
-      :option("--retries", "Run it again so many times if it fails.")
-      :argname("N")
-      :convert(parser.reading("--retries", submit.retries))
-    command:flag("--first", "Put it at the front of your queue.")
+    choosing.define(command, "submit")
     command:argument("job", "The command and its arguments, after --."):argname("CMD"):args("*")
   end,
   run = function(args)
     if (args.file ~= nil) == (args.job[1] ~= nil) then
       failure.raise("USAGE", "give either a command after -- or --file (see cudev submit --help)")
     end
-    local commands, given, after = { args.job }, choosing.options(args), {}
+    local commands = { args.job }
     if args.file then
       commands = require("cudev.jobs.command_file")(args.file)
     end
-    for _, ids in ipairs(args.after) do
-      table.move(ids, 1, #ids, #after + 1, after)
-    end
-    given["for"], given.format = args["for"], args.format
-    local ids, opened = submit.all(
-      commands,
-      given,
-      { after = after, retries = args.retries, first = args.first, explain = args.explain and console.details }
-    )
-    local store <close> = opened
+    local request = require("cudev.pick.request").make("submit", choosing.options(args, "submit"), commands[1])
+    local new = require("cudev.jobs.submit").check(commands, request, args.explain and console.details)
+    -- Ctrl-Z inside the transaction would keep the store locked.
+    require("cudev.core").system.catch_signals(require("cudev.util.processes").SIGNALS.TSTP)
+    local store <close> = require("cudev.jobs.open").store()
+    local ids = require("cudev.store.queue").add(store, new)
     require("cudev.jobs.dispatch").wake(store)
     console.answer(ids)
-    if store:value("SELECT state FROM jobs WHERE id = ? AND tries = 0", ids[1]) == "cancelled" then
-      console.warn("it is cancelled already, since " .. store:value("SELECT reason FROM jobs WHERE id = ?", ids[1]))
+    local first = request.after and require("cudev.store.history").find(store, { ids[1] })[1]
+    if first and first.state == "cancelled" and first.tries == 0 then
+      console.warn("it is cancelled already, since " .. tostring(first.reason))
     elseif require("cudev.jobs.logind")() then
       console.warn("this machine ends your processes when you log out (logind's KillUserProcesses), and so your jobs")
       console.details({ "to keep them: loginctl enable-linger, then systemd-run --user --scope cudev submit ..." })

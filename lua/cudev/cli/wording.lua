@@ -1,7 +1,6 @@
 -- How `list` and `top` both word what a status says.
 
 local gpus = require("cudev.machine.gpus")
-local status = require("cudev.lease.status")
 local system = require("cudev.core").system
 local units = require("cudev.util.units")
 
@@ -68,12 +67,34 @@ function wording.time(holder)
   return "for " .. units.format_duration((now - holder.since) // 1)
 end
 
+---@param time number Seconds since 1970.
+---@return string
+function wording.start(time)
+  local minute, format = math.ceil(time / 60) * 60, "%Y-%m-%d %H:%M"
+  if minute - system.wall_clock() < 20 * 3600 then
+    format = "%H:%M"
+  end
+  return "starts by " .. os.date(format, minute)
+end
+
+---@param waiter cudev.Holder
+---@return string? prospects When it should start, and why it waits.
+function wording.prospects(waiter)
+  if waiter.starts_by and waiter.reason then
+    return ("%s; %s"):format(wording.start(waiter.starts_by), waiter.reason)
+  end
+  return waiter.reason
+end
+
 ---@param lease cudev.Holder
 ---@param gpu cudev.Gpu One of its GPUs.
 ---@return string? marks What an admin would want to see of it.
 function wording.marks(lease, gpu)
+  local status = require("cudev.lease.status")
   local marks = {} -- the gravest first, since a narrow terminal cuts the rest
-  if status.is_overdue(lease) then
+  if lease.state == "ending" or lease.state == "killing" then
+    table.insert(marks, "being ended")
+  elseif status.is_overdue(lease) then
     table.insert(marks, "overdue")
   end
   if status.is_over_share(lease) then

@@ -1,51 +1,64 @@
--- Ends the processes of leases: through their keepers, or by itself where a keeper has gone.
+-- Ends the processes of leases: through their keepers, or by itself where no keeper answers.
 
 local Members = require("cudev.jobs.members")
-local processes = require("cudev.util.processes")
+local core = require("cudev.core")
 local records = require("cudev.lease.records")
-local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 
-local POLL = 0.02
----Seconds after SIGKILL. A process may be stuck in the driver, or be another user's.
-local LAST_WAIT = 10
+local system = core.system
 
----A submitted job's keeper took the lease itself. That of a `run` has the lease's id among its words.
----@param lease cudev.Record
----@return cudev.ProcessState? keeper Now told to end its job.
-local function tell_keeper(lease)
-  for _, pid in ipairs(processes.ids()) do
-    local words = processes.read(pid, "cmdline") or ""
-    local process = words:find("^cudev%-keeper%z") and processes.find(pid)
-    if process then
-      local is_maker = pid == records.local_pid(lease) and process.started == lease.pid_start
-      if (is_maker or words:find('("' .. lease.id .. '"', 1, true)) and system.kill(pid, processes.SIGNALS.USR1) then
-        return process
-      end
+local POLL = 0.02
+---Seconds for a keeper to begin; and after SIGKILL, for a process that is stuck in the driver, or is another user's.
+local ANSWER_WAIT, LAST_WAIT = 1, 10
+
+---@class cudev.Target
+---@field lease cudev.Record
+---@field folders string[] Its ledger's.
+---@field is_heard boolean?
+---@field members cudev.Members?
+
+---@param target cudev.Target
+---@return cudev.Record? record
+local function find(target)
+  for _, folder in ipairs(target.folders) do
+    local stored = core.read_record(folder, target.lease.file)
+    if stored then
+      return records.decode(stored)
     end
   end
 end
 
----@param leases cudev.Record[]
----@return cudev.Record[] left Those that still have a process, after all has been tried.
-return function(leases)
-  local start = system.steady_clock()
-  local endings = tables.map(leases, function(lease) return { lease = lease, keeper = tell_keeper(lease) } end)
-  local function goes_on(ending)
-    if ending.keeper and processes.is_running(ending.keeper) then
+---@param target cudev.Target
+---@param seconds number Since it was told.
+---@return boolean
+local function goes_on(target, seconds)
+  if not target.members then
+    local record = find(target)
+    local has_answered = record and (record.state == "ending" or record.state == "killing")
+    if target.is_heard and not record then
+      return false
+    elseif target.is_heard and seconds < (has_answered and Members.GRACE + ANSWER_WAIT or ANSWER_WAIT) then
       return true
-    elseif not ending.members then
-      ending.members = Members.of(ending.lease)
-      ending.members:terminate()
-    elseif system.steady_clock() >= start + Members.GRACE then
-      ending.members:kill()
     end
-    return ending.members:are_any_left()
+    target.members = Members.of(record or target.lease)
+    target.members:terminate()
+  elseif seconds >= Members.GRACE then
+    target.members:kill()
   end
-  endings = tables.filter(endings, goes_on)
-  while endings[1] and system.steady_clock() < start + Members.GRACE + LAST_WAIT do
-    system.sleep(POLL)
-    endings = tables.filter(endings, goes_on)
+  return target.members:are_any_left()
+end
+
+---@param targets cudev.Target[]
+---@return cudev.Record[] left Those that still have a process, after all has been tried.
+return function(targets)
+  local start = system.steady_clock()
+  for _, target in ipairs(targets) do
+    local _ <close> = require("cudev.lease.ledger").use(target.folders)
+    target.is_heard = require("cudev.lease.ledger").ring(target.lease.file, "cancel")
   end
-  return tables.pluck(endings, "lease")
+  repeat
+    local seconds = system.steady_clock() - start
+    targets = tables.filter(targets, function(target) return goes_on(target, seconds) end)
+  until not targets[1] or seconds >= Members.GRACE + LAST_WAIT or system.sleep(POLL)
+  return tables.pluck(targets, "lease")
 end

@@ -1,49 +1,98 @@
--- Telling the dispatcher that the queue has changed, and starting one if there is none.
+-- A store's dispatchers, from outside: telling them that the queue has changed, and starting those that are missing.
+-- Each has a lock, a bell, and a file in which it says how it is doing.
 
-local queue = require("cudev.jobs.queue")
 local system = require("cudev.core").system
+local tables = require("cudev.util.tables")
+local waiting = require("cudev.store.waiting")
 
-local dispatch = { LOCK = 0 }
+local dispatch = {}
 
----A FIFO on which the dispatcher sleeps. Opened for both reading and writing, it never waits for the other end.
----@param store cudev.Store
----@return file*?, string?
-function dispatch.open_bell(store)
-  local path = store.folder .. "/bell"
-  local made, message = system.make_private("fifo", path)
-  if not made then
-    return nil, message
-  end
-  return io.open(path, "r+")
+---@class cudev.DispatcherNotes
+---@field folders string[] Its ledger's.
+---@field looked number When its last round began, by the steady clock.
+---@field trouble string? What keeps it from publishing its queue.
+
+---@param context string
+---@return integer number Of its byte among the store's locks.
+function dispatch.lock_of(context) return 1 << 40 | tonumber(context:sub(1, 10), 16) end
+
+---@param folder string The store's.
+---@param context string
+---@return string notes
+---@return string bell
+function dispatch.paths(folder, context)
+  return ("%s/dispatchers/%s"):format(folder, context), ("%s/dispatchers/.%s"):format(folder, context)
 end
 
 ---@param store cudev.Store
-function dispatch.ring(store)
-  local bell <close> = dispatch.open_bell(store)
-  if bell then
-    system.write_if_ready(bell, "!")
+---@param context string
+---@return cudev.DispatcherNotes? notes nil until it has looked.
+function dispatch.notes(store, context)
+  local file <close> = io.open((dispatch.paths(store.folder, context)))
+  return file and require("dkjson").decode(file:read("a") or "") --[[@as table?]]
+end
+
+---@param store cudev.Store
+---@param context string
+---@return boolean is_there
+function dispatch.ring(store, context)
+  return system.tell(select(2, dispatch.paths(store.folder, context)), "\n")
+    or store:is_locked(dispatch.lock_of(context))
+end
+
+---For the command line. The shim holds the lock, so of several that try at once only one starts it.
+---@param store cudev.Store
+---@param context string
+function dispatch.start(store, context)
+  local submitted = waiting.submission(store, waiting.any_submission(store, context))
+  local lock <close> = submitted
+    and not require("cudev.jobs.context").obstacle(submitted.context)
+    and store:lock(dispatch.lock_of(context))
+  if submitted and lock then
+    local shim = require("cudev.jobs.shim")
+    local call = { "cudev.jobs.dispatcher", store.folder, context }
+    shim.start({
+      mode = "dispatch",
+      variables = submitted.environment,
+      call = call,
+      descriptors = { [shim.LOCK] = lock },
+    })
   end
 end
 
 ---@param store cudev.Store
----@return boolean is_needed Whether jobs are queued and no dispatcher was there to be told.
-function dispatch.ring_or_miss(store)
-  if store:is_locked(dispatch.LOCK) then
-    dispatch.ring(store)
-    return false
+---@return string[] contexts Those that have queued jobs, and no dispatcher to be told.
+function dispatch.ring_all(store)
+  local missing = {}
+  -- One whose jobs have all been cancelled must hear of that too.
+  local queued = tables.set(waiting.contexts(store))
+  for context in pairs(tables.merge(tables.set(system.list_folder(store.folder .. "/dispatchers") or {}), queued)) do
+    local is_there = context:find("^%x+$") and dispatch.ring(store, context)
+    if not is_there and queued[context] then
+      table.insert(missing, context)
+    elseif not is_there then
+      tables.map({ dispatch.paths(store.folder, context) }, os.remove)
+    end
   end
-  return not queue.is_empty(store)
+  return missing
 end
 
----For the command line. If several start one at once, all but one of those end.
 ---@param store cudev.Store
 function dispatch.wake(store)
-  if dispatch.ring_or_miss(store) then
-    local interpreter, variables = require("cudev.util.interpreter"), require("cudev.jobs.launch").outside_variables()
-    interpreter.start_daemon(
-      interpreter.program("cudev-dispatcher", variables, "cudev.jobs.dispatcher", store.folder),
-      {}
-    )
+  for _, context in ipairs(dispatch.ring_all(store)) do
+    dispatch.start(store, context)
+  end
+end
+
+---Returns once every dispatcher has published the queue as it is now, or has had a second to.
+---@param store cudev.Store
+function dispatch.await_rounds(store)
+  local now = system.steady_clock()
+  dispatch.wake(store)
+  for _, context in ipairs(system.list_folder(store.folder .. "/dispatchers") or {}) do
+    while system.steady_clock() < now + 1 and ((dispatch.notes(store, context) or {}).looked or now) < now do
+      system.sleep(0.002)
+    end
   end
 end
 

@@ -1,86 +1,203 @@
--- The dispatcher: one process for each store, there only while jobs are queued. It gives each front of the queue a
--- keeper, which does the rest. It keeps nothing that the store does not have, so it can be killed at any time.
+-- The dispatcher: one process for each context of a store, there only while that has queued jobs. It publishes them,
+-- starts those that the plan starts, and records those that have ended. It keeps nothing that matters and that the
+-- store does not have, so it can be killed at any time; its shim then starts another.
 
-local Store = require("cudev.jobs.store")
+local Backlog = require("cudev.jobs.backlog")
+local Urgency = require("cudev.schedule.urgency")
 local dispatch = require("cudev.jobs.dispatch")
 local failure = require("cudev.util.failure")
-local interpreter = require("cudev.util.interpreter")
+local ledger = require("cudev.lease.ledger")
+local make_round = require("cudev.jobs.round")
 local processes = require("cudev.util.processes")
-local queue = require("cudev.jobs.queue")
+local settle = require("cudev.jobs.settle")
+local shim = require("cudev.jobs.shim")
 local system = require("cudev.core").system
-local tries = require("cudev.jobs.tries")
+local tables = require("cudev.util.tables")
+local waiting = require("cudev.store.waiting")
 
 local SIGNALS = processes.SIGNALS
 
----Seconds between two looks at the store when nobody rings.
-local TICK = 1
----Seconds before a front whose keeper has gone gets another; and the same for one that earlier fronts leave too few
----GPUs. A change in its place gives it one at once.
-local RETRY, SLOW_RETRY = 2, 30
+---Seconds between two glances at the ledger, just after a change and later; and between two signs of life.
+local POLL, SLOW_POLL, HEARTBEAT = 0.015, 0.09, 1
+---When nothing changes, rounds take at most this part of the time, and come at least so often.
+local IDLE_SHARE, LONGEST_REST = 0.005, 15
+---A driver that has failed is asked again by a new process, after so many seconds.
+local DRIVER_PAUSE, FRESH_START = 2, 75
 
----@param store cudev.Store
----@param id integer
-local function start_keeper(store, id)
-  local sql = "SELECT environment FROM submissions WHERE id = (SELECT submission FROM jobs WHERE id = ?)"
-  local variables = store:decode(store:value(sql, id))
-  variables.CUDEV_JOB = tostring(id)
-  interpreter.start_daemon(
-    interpreter.program("cudev-keeper", variables, "cudev.jobs.job_keeper", store.folder, id),
-    {}
-  )
+---@class cudev.Dispatcher
+---@field store cudev.Store
+---@field backlog cudev.Backlog
+---@field notice cudev.Notice
+---@field urgency cudev.Urgency
+---@field urgent_job integer?
+---@field survey cudev.Survey? One for the next round to use.
+---@field bell file*?
+---@field bell_path string
+---@field signals integer
+---@field parent integer Its shim.
+---@field is_shut_down boolean?
+---@field changed_at number By the steady clock, as is the next.
+---@field touched_at number
+---@field costs number[] The seconds that the last two rounds took.
+local Dispatcher = {}
+Dispatcher.__index = Dispatcher
+
+---@return integer
+local function parent_id() return (processes.find(system.pid()) or {}).parent end
+
+---@return boolean
+function Dispatcher:may_start()
+  self.is_shut_down = self.is_shut_down or system.await_readable(0, self.signals)
+  return not self.is_shut_down
 end
 
----@param store cudev.Store
----@param started table<string, number> When each front, in the place that it has, was last given a keeper.
----@return table<string, number> started
-local function serve(store, started)
-  local still, now = {}, system.steady_clock()
-  tries.mark_lost(store)
-  for _, front in ipairs(queue.fronts(store)) do
-    local place, pause = ("%d %s %s"):format(front.id, front.queued, front.behind), RETRY
-    if front.awaits == "" and front.behind ~= "" then
-      pause = SLOW_RETRY
+---@param looked number
+---@param trouble string?
+function Dispatcher:write_notes(looked, trouble)
+  local path = dispatch.paths(self.store.folder, self.backlog.context)
+  local file <close> = system.make_private("file", path) and io.open(path, "r+")
+  local notes = { folders = ledger.absolute_folders(), looked = looked, trouble = trouble }
+  if file then -- in place, which a full disk allows; a reader stops at the end of the JSON
+    system.write_at(file, 0, require("dkjson").encode(notes) .. "\n")
+  end
+end
+
+---@return boolean has_jobs
+function Dispatcher:has_jobs() return waiting.any_submission(self.store, self.backlog.context) ~= nil end
+
+---@param round cudev.Round?
+---@return number seconds Until the next round, if nothing happens.
+function Dispatcher:rest_after(round)
+  if not round or round.driver_problem then
+    return round and DRIVER_PAUSE or HEARTBEAT
+  elseif round.is_unfinished then
+    return round.starts > 0 and 0 or system.steady_clock() % 1e-3 * 10 -- two rivals must not meet again
+  end
+  local least = HEARTBEAT
+  if tables.find(self.backlog.needs, function(need) return need.busy or need.why end) then
+    -- The driver learns late that a job has gone, so a look just after a change is soon repeated.
+    least = math.min(math.max(system.steady_clock() - self.changed_at, POLL), HEARTBEAT)
+  end
+  if least == HEARTBEAT then
+    least = math.min(math.max(math.min(table.unpack(self.costs)) / IDLE_SHARE, least), LONGEST_REST)
+  end
+  return math.min(least, round.gives_up_at - system.wall_clock())
+end
+
+---Returns when it is rung, the ledger has changed, or it is time for a round anyway.
+---@param round cudev.Round?
+function Dispatcher:sleep(round)
+  local wakes = system.steady_clock() + self:rest_after(round)
+  local found = round and self.backlog.needs[1] and not round.driver_problem and round.found
+  repeat
+    local now, pause = system.steady_clock(), HEARTBEAT
+    if now >= self.touched_at + HEARTBEAT then
+      self.touched_at = now
+      if not self.notice:touch() and self.backlog.needs[1] then
+        return
+      end
     end
-    still[place] = started[place]
-    if now >= (started[place] or -math.huge) + pause and not store:is_locked(front.id) then
-      still[place] = now
-      start_keeper(store, front.id)
+    if found then
+      pause = now < self.changed_at + 1 and POLL or SLOW_POLL
+    end
+    local is_rung, is_signalled = system.await_readable(math.min(pause, wakes - now), self.bell or -1, self.signals)
+    if is_rung then
+      system.read_once(self.bell)
+    end
+    if is_rung or is_signalled or (found and select(2, pcall(ledger.has_changed, found))) then
+      self.changed_at = system.steady_clock()
+      return
+    end
+  until system.steady_clock() >= wakes
+end
+
+---@return cudev.Round? round nil if it met trouble.
+function Dispatcher:work()
+  local began = system.steady_clock()
+  local _, unsettled = failure.catch(settle.all, self.store, true)
+  local round, problem = failure.catch(make_round, self)
+  problem = problem or unsettled
+  if problem and problem.code ~= "IO" and problem.message:find(self.store.folder, 1, true) then
+    error(problem, 0) -- the store is damaged
+  elseif problem then
+    require("cudev.jobs.troubles").note(self.store.folder, "a dispatcher", problem)
+  end
+  if not round then
+    self.notice:withdraw() -- it must keep no GPUs that it cannot use
+  end
+  self:write_notes(began, not round and problem and problem.message or nil)
+  self.costs = { system.steady_clock() - began, self.costs[1] }
+  return round
+end
+
+---@return "empty"|"orphaned"|"fresh"|"stop" why
+function Dispatcher:serve()
+  while true do
+    local round = self:work()
+    if round and not self.backlog.needs[1] and failure.catch(self.has_jobs, self) == false then
+      return "empty"
+    end
+    self:sleep(round)
+    if not self:may_start() or not self.store:exists() then
+      return "stop"
+    elseif parent_id() ~= self.parent then
+      return "orphaned"
+    elseif round and round.driver_problem then
+      return "fresh"
     end
   end
-  return still
 end
 
 ---@param folder string
----@return boolean goes_on Whether it left only because the queue was empty.
-local function serve_until_empty(folder)
-  local store <close> = Store.open(folder)
-  if queue.is_empty(store) or not store:lock(dispatch.LOCK) then
-    return false
+---@param context string
+---@return integer status
+local function run(folder, context)
+  local signals = assert(system.catch_signals(SIGNALS.TERM, SIGNALS.INT))
+  local store <close> = require("cudev.jobs.open").store(folder)
+  local submitted = waiting.submission(store, waiting.any_submission(store, context))
+  if submitted then
+    require("cudev.jobs.context").restore(submitted.context)
   end
-  local bell <close> = failure.check(dispatch.open_bell(store))
-  local signals, started = assert(system.catch_signals(SIGNALS.TERM, SIGNALS.INT)), {}
-  repeat
-    local ok, result = pcall(serve, store, started)
-    if ok then
-      started = result
-    elseif not failure.is(result, "IO") then
-      return false
-    end
-    local has_rung, is_told_to_end = system.await_readable(TICK, bell, signals)
-    if is_told_to_end or not store:exists() then
-      return false
-    elseif has_rung then
-      system.read_once(bell)
-    end
-  until select(2, pcall(queue.is_empty, store)) == true
-  return true
+  if submitted and submitted.machine then
+    require("cudev.machine.replay").use(submitted.machine)
+  end
+  local self = setmetatable({ store = store, backlog = Backlog.new(store, context), signals = signals }, Dispatcher)
+  self.urgency, self.parent, self.changed_at, self.touched_at, self.costs = Urgency.new(), parent_id(), 0, 0, { 0, 0 }
+  self.notice = require("cudev.lease.waiters").notice(system.wall_clock(), {})
+  store:subfolder("dispatchers")
+  local notes_path, bell_path = dispatch.paths(folder, context)
+  self.bell_path, self.bell = bell_path, system.open_fifo(bell_path)
+
+  local why = submitted and self:serve() or "empty"
+  self.notice:withdraw()
+  os.remove(bell_path)
+  if why == "fresh" then
+    self:write_notes(system.steady_clock(), self.backlog.needs[1] and self.backlog.needs[1].why)
+    return FRESH_START
+  elseif why == "empty" then
+    os.remove(notes_path)
+  end
+  -- A job may have come, or a shim have rung, after the last look.
+  system.unlock_all(shim.LOCK)
+  if store:exists() then
+    failure.catch(settle.all, store)
+  end
+  if why ~= "stop" and self:may_start() then
+    dispatch.wake(store)
+  end
+  return 0
 end
 
 ---@param folder string The store's.
-return function(folder)
+---@param context string
+return function(folder, context)
   system.set_name("cudev-dispatcher")
-  system.enter_folder("/")
-  -- A job that came as the lock was about to be given up has started no dispatcher, so look once more without it.
-  repeat
-  until not serve_until_empty(folder)
+  local ok, result = xpcall(run, debug.traceback, folder, context)
+  if not ok then
+    require("cudev.jobs.troubles").note(folder, "a dispatcher", result)
+  end
+  if not ok and failure.is(result, "IO") then
+    system.exit(FRESH_START)
+  end
+  system.exit(ok and result or 1)
 end

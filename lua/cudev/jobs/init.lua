@@ -1,9 +1,8 @@
 -- cudev.submit and cudev.jobs.
 
-local Store = require("cudev.jobs.store")
 local failure = require("cudev.util.failure")
-local history = require("cudev.jobs.history")
-local options = require("cudev.util.options")
+local open = require("cudev.jobs.open")
+local requests = require("cudev.pick.request")
 local submit = require("cudev.jobs.submit")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
@@ -36,43 +35,7 @@ local function command(value)
   return tables.map(value, tostring)
 end
 
----@param value any
----@return string?
----@return string?
-local function format(value)
-  if value == "index" or value == "uuid" then
-    return value
-  end
-  return nil, '"index" or "uuid" was expected'
-end
-
-local READERS = tables.merge(require("cudev.pick.request").READERS, {
-  command = command,
-  ["for"] = require("cudev.util.units").term,
-  format = format,
-  after = history.parse_ids,
-  retries = submit.retries,
-  first = options.typed("boolean"),
-})
-
----@param given table
----@return table stored Those of `run`, as the store can hold them.
-local function options_of_run(given)
-  local stored = tables.merge(given)
-  stored.command, stored.after, stored.retries, stored.first = nil, nil, nil, nil
-  for name, value in pairs(stored) do
-    if type(value) == "function" or (name == "policy" and type(value) == "table") then
-      failure.raise(
-        "USAGE",
-        "the option %s must be text: the job starts in another process, where no function can go",
-        name
-      )
-    elseif value == math.huge then
-      stored[name] = "forever"
-    end
-  end
-  return stored
-end
+local READERS = { command = command }
 
 ---This process may be no Lua interpreter, so it has the command start the dispatcher, as each job command does.
 ---@param program string
@@ -94,32 +57,54 @@ local function start_dispatcher(program, id)
 end
 
 ---@param given cudev.SubmitOptions
----@return integer id
-function jobs.submit(given)
-  local read = options.read(given, READERS)
-  if not read.command then
+---@return string[] command
+---@return cudev.Request
+local function read_options(given)
+  if type(given) ~= "table" or given.command == nil then
+    requests.make("submit", given)
     failure.raise("USAGE", 'a command is needed, as in cudev.submit{ command = { "python", "train.py" } }')
   end
-  local stored, program = options_of_run(given), require("cudev.util.files").find_program("cudev")
+  local own, words =
+    tables.merge(given), require("cudev.util.options").read({ command = given.command }, READERS).command
+  own.command = nil
+  for name, value in pairs(own) do
+    if requests.is_code(name, value) then
+      local cause = "the job starts in another process, where no function can go"
+      failure.raise("USAGE", "the option %s must be text: %s", name, cause)
+    end
+  end
+  return words, requests.make("submit", own, words)
+end
+
+---@param given cudev.SubmitOptions
+---@return integer id
+function jobs.submit(given)
+  local words, request = read_options(given)
+  local program = require("cudev.util.files").find_program("cudev")
   if not program then
     failure.raise("UNSUPPORTED", "jobs need the cudev command, which is not on the PATH")
   end
-  local ids, opened = submit.all({ read.command }, stored, read)
-  local store <close> = opened
-  if require("cudev.jobs.dispatch").ring_or_miss(store) then
-    start_dispatcher(program --[[@as string]], ids[1])
+  local new = submit.check({ words }, request)
+  local store <close> = open.store()
+  local id = require("cudev.store.queue").add(store, new)[1]
+  if not require("cudev.jobs.dispatch").ring(store, new.context.id) then
+    start_dispatcher(program --[[@as string]], id)
   end
-  return ids[1]
+  return id
 end
 
 ---@return cudev.Job[] all By number.
 function jobs.list()
-  local store <close> = Store.find()
+  local store <close>, all = open.existing(), {}
   if not store then
-    return {}
+    return all
   end
-  require("cudev.jobs.tries").mark_lost(store)
-  return tables.map(history.complete(store, history.select(store, "true")), history.job_of)
+  require("cudev.jobs.settle").all(store)
+  local listing = require("cudev.jobs.listing").new(store)
+  for page in require("cudev.store.history").pages(store, {}) do
+    table.move(tables.map(listing:complete(page), listing.job_of), 1, #page, #all + 1, all)
+  end
+  return all
 end
 
 return jobs

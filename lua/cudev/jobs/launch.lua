@@ -1,11 +1,12 @@
--- What `run` and a submitted job both do with a grant, before the job starts.
+-- What `run` and a dispatcher both do with a grant, before the job starts.
 
 local environment = require("cudev.util.environment")
 local failure = require("cudev.util.failure")
 local gpus = require("cudev.machine.gpus")
 local ledger = require("cudev.lease.ledger")
+local processes = require("cudev.util.processes")
 local replay = require("cudev.machine.replay")
-local shares = require("cudev.pick.shares")
+local shim = require("cudev.jobs.shim")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 
@@ -19,40 +20,35 @@ local FOR_DOCKER = "{docker-gpus}"
 ---@field folders string[] The ledger's.
 ---@field account string? The cap's.
 ---@field indexes integer[] Of its GPUs; none on a replayed machine, where there is nothing to read.
+---@field others table<string, integer> The indexes of the machine's other GPUs, by UUID.
 ---@field labels string Its GPUs, as people name them.
 ---@field fraction number How much of each GPU it has.
 ---@field is_counted boolean Whether it is real use that no lease around it counts already.
 ---@field command string[]
 ---@field cwd string?
----@field asked integer When it asked for its GPUs, as a record has it.
+---@field boot string
+---@field clock number When it started, by the steady clock.
+---@field store string? Its folder.
+---@field job integer? Its number, if it was submitted; with the next.
+---@field context string?
+---@field request string? JSON, for a `run`; with the next two.
+---@field asked number?
+---@field session integer?
 
 ---@class cudev.Launch
 ---@field words string[]
 ---@field variables table<string, string> Those to add.
 ---@field brief cudev.Brief
 
----@param words string[] The job.
----@param seconds number? Its time limit.
----@return table extras For its request.
-function launch.extras(words, seconds)
-  local function cap_obstacle()
-    if table.concat(words, " "):find(FOR_DOCKER, 1, true) then
-      return "a container is started by docker's daemon, and not by this job"
-    end
-    return require("cudev.lease.cap").obstacle(words[1])
-  end
-  return { command = table.concat(words, " "), ["for"] = seconds, cap_obstacle = cap_obstacle }
-end
-
 ---@param grant cudev.Grant
 ---@return number
 local function fraction_of(grant)
   local gpu, fraction = grant.choice.gpus[1], 1.0
   if grant.record.share then
-    fraction = math.min(grant.record.share / math.max(shares.capacity(gpu) or 0, 1), 1)
+    fraction = math.min(grant.record.share / math.max(gpus.capacity(gpu) or 0, 1), 1)
   end
   if gpu.slice then
-    local parent = tables.find(grant.decision.survey.parts, function(part) return part.uuid == gpu.parent end)
+    local parent = tables.find(grant.survey.parts, function(part) return part.uuid == gpu.parent end)
     if parent and parent.memory_total and gpu.memory_total then
       fraction = fraction * gpu.memory_total / math.max(parent.memory_total, 1)
     end
@@ -68,33 +64,38 @@ local function brief_of(grant, words)
     record = grant.record,
     folders = ledger.absolute_folders(),
     indexes = {},
+    others = {},
     labels = table.concat(tables.map(grant.choice.gpus, gpus.label), ","),
     fraction = fraction_of(grant),
     is_counted = false,
     command = words,
     cwd = system.folder(),
-    asked = grant.asked,
+    boot = processes.boot(),
+    clock = system.steady_clock() - (system.wall_clock() - grant.record.since / 1e6),
   }
   if not replay.machine then
     brief.indexes = tables.pluck(grant.choice.gpus, "index")
     brief.is_counted = not grant.scope or grant.scope.kind == "reservation"
+    for _, gpu in ipairs(tables.filter(grant.survey.parts, gpus.is_device)) do
+      brief.others[gpu.uuid] = not tables.set(grant.record.gpus)[gpu.uuid] and gpu.index or nil
+    end
   end
   return brief
 end
 
 ---@param grant cudev.Grant
 ---@param words string[]
----@param by_uuid boolean?
+---@param own table<string, string>? The job's variables; by default this process's.
 ---@return cudev.Launch
-function launch.prepare(grant, words, by_uuid)
+function launch.prepare(grant, words, own)
   local brief, record = brief_of(grant, words), grant.record --[[@as cudev.Record]]
-  local variables = require("cudev.pick").variables(grant, by_uuid)
+  local variables = require("cudev.pick").variables(grant)
   if record.cap then
     -- Beside the record that lasts longest.
     local cap, folder = require("cudev.lease.cap"), brief.folders[#grant.entry.files] or "/tmp"
     brief.account = ("%s/.cap.%s"):format(folder, record.id)
     cap.create(brief.account, record.gpus, record.share)
-    variables = tables.merge(variables, cap.variables(brief.account))
+    variables = tables.merge(variables, cap.variables(brief.account, own))
   end
   local final = tables.map(words, function(word)
     if word == FOR_DOCKER then -- docker reads its --gpus as CSV, so the quotes are part of the value
@@ -115,20 +116,33 @@ function launch.outside_variables()
   return variables
 end
 
+---@param grant cudev.Grant
+---@param file file* The job file.
+---@param log file*
+---@return table<integer, integer|file*> descriptors Those that every job's shim has.
+function launch.descriptors(grant, file, log)
+  local main, durable = table.unpack(grant.entry:descriptors())
+  local descriptors = { [shim.JOB_FILE] = file, [shim.LOG] = log, [shim.LEASE] = main, [shim.LEASE + 1] = durable }
+  descriptors[shim.ORDERS] = grant.entry:open_bell()
+  return descriptors
+end
+
 ---For `run`: starts the keeper, and lets the program that this process becomes inherit the lease's descriptors.
 ---@param grant cudev.Grant
 ---@param brief cudev.Brief
-function launch.start_keeper(grant, brief)
-  local interpreter, descriptors = require("cudev.util.interpreter"), grant.entry:descriptors()
-  local file <close> = failure.check(system.memory_file())
-  failure.check(file:write(require("dkjson").encode(brief)))
-  failure.check(file:seek("set"))
-  local watch = system.watch(system.pid())
-  local variables = launch.outside_variables()
-  local program =
-    interpreter.program("cudev-keeper", variables, "cudev.jobs.run_keeper", brief.record.id, watch ~= nil, #descriptors)
-  interpreter.start_daemon(program, tables.joined({ file, watch or -1, io.stderr }, descriptors))
-  for _, descriptor in ipairs(descriptors) do
+---@param request cudev.Request
+function launch.start_keeper(grant, brief, request)
+  brief.request = require("cudev.util.json").encode(require("cudev.pick.request").plain(request), {}, true)
+  brief.asked, brief.store = grant.asked, failure.catch(require("cudev.store.folder"))
+  brief.session = (processes.find(system.pid()) or {}).session
+  local file <close> = require("cudev.jobs.job_file").fill(failure.check(system.memory_file("r+")), brief)
+  shim.start({
+    mode = "hold",
+    variables = launch.outside_variables(),
+    call = { "cudev.jobs.keeper", brief.record.id },
+    descriptors = launch.descriptors(grant, file, io.stderr),
+  })
+  for _, descriptor in ipairs(grant.entry:descriptors()) do
     failure.check(system.keep_across_exec(descriptor))
   end
 end

@@ -1,5 +1,5 @@
 -- A job's processes: its descendants, those that were seen as such earlier, and those that have its lease's descriptor
--- or its CUDEV_LEASE. Keepers and dispatchers are not among them, nor is what those start.
+-- or its CUDEV_LEASE. cudev's own processes are not among them, nor is what those start.
 
 local processes = require("cudev.util.processes")
 local records = require("cudev.lease.records")
@@ -7,75 +7,97 @@ local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 
 local SIGNALS = processes.SIGNALS
+local OWN_NAMES = tables.set({ "cudev-shim", "cudev-keeper", "cudev-dispatcher" })
 
 ---@class cudev.Members
 ---@field record cudev.Record
----@field known table<integer, { pid: integer, started: integer }>
+---@field known table<integer, cudev.ProcessState>
 ---@field listed table<integer, true> Every process that there was at the last look.
----@field is_own boolean Whether this process took the lease, and so is the parent of the job and its orphans.
+---@field parent cudev.ProcessState? The shim that started the job, and adopts its orphans.
 local Members = {}
 Members.__index = Members
 
 ---Seconds from SIGTERM to SIGKILL.
 Members.GRACE = 30
 
+---@param pid integer
+---@return string
+local function name_of(pid) return (processes.read(pid, "cmdline") or ""):match("^%Z*") end
+
 ---@param record cudev.Record A lease.
 ---@return cudev.Members
 function Members.of(record)
-  local pid = records.local_pid(record)
-  local self = setmetatable({ record = record, known = {}, listed = {}, is_own = pid == system.pid() }, Members)
-  if pid and record.pid_start then
-    self.known[pid] = { pid = pid, started = record.pid_start }
+  local self = setmetatable({ record = record, known = {}, listed = {} }, Members)
+  local first = records.local_pid(record) and processes.find(record.pid)
+  if first and first.started == record.pid_start then
+    self.known[first.pid] = first
+  end
+  local parent = records.is_local(record) and record.parent
+  if parent and name_of(parent) == "cudev-shim" and processes.has_open_for_writing(parent, record.file) then
+    self.parent = processes.find(parent)
   end
   return self
 end
 
+---Spares the first look all the processes that are older than one which started a moment ago.
+---@param pid integer
+function Members:ignore_before(pid)
+  local ids = processes.ids()
+  local last = processes.last_id()
+  for _, other in ipairs(last >= pid and ids or {}) do
+    if other < pid or other > last then
+      self.listed[other] = true
+    end
+  end
+end
+
 ---@param pid integer
 ---@return boolean
-local function is_cudevs_own(pid)
-  local name = (processes.read(pid, "cmdline") or ""):match("^%Z*")
-  return pid == system.pid() or name == "cudev-keeper" or name == "cudev-dispatcher"
-end
+function Members:holds_lease(pid) return processes.has_open_for_writing(pid, self.record.file) end
 
 ---@param pid integer
 ---@return boolean
 function Members:is_marked(pid)
-  return processes.variable(pid, "CUDEV_LEASE") == self.record.id
-    or processes.has_open_for_writing(pid, self.record.file)
+  local named = processes.variable(pid, "CUDEV_LEASE")
+  return named == self.record.id or self:holds_lease(pid)
 end
 
----A job that this one submitted comes to this keeper, if its own is killed.
+---A job that this one submitted comes to this shim too, if its own is killed.
 ---@param process cudev.ProcessState
 ---@return boolean
 function Members:is_child(process)
-  if not self.is_own or process.parent ~= system.pid() then
+  if not self.parent or process.parent ~= self.parent.pid then
     return false
   end
   local job = processes.variable(process.pid, "CUDEV_JOB")
-  return job == nil or job == os.getenv("CUDEV_JOB")
+  return job == nil or job == processes.variable(self.parent.pid, "CUDEV_JOB") or self:is_marked(process.pid)
 end
 
 ---Looks only at the processes that are new, so it is cheap enough for every second.
----@param by_marks boolean? Looks at every process instead, and at its variables and descriptors.
-function Members:track(by_marks)
+---@param at_all boolean? Looks at every process instead.
+function Members:track(at_all)
   local listed, children, found = {}, {}, {}
+  if self.parent and not processes.is_running(self.parent) then
+    self.parent = nil
+  end
   for _, pid in ipairs(processes.ids()) do
-    local process = (by_marks or not self.listed[pid]) and processes.find(pid)
+    local process = (at_all or not self.listed[pid]) and processes.find(pid)
     listed[pid] = true
-    if process and (self:is_child(process) or (by_marks and self:is_marked(pid))) then
+    if process and (self:is_child(process) or ((at_all or not self.parent) and self:is_marked(pid))) then
       table.insert(found, process)
     elseif process then
       table.insert(tables.group(children, process.parent), process)
     end
   end
   for _, process in pairs(self.known) do
-    if processes.is_running(process) then
-      table.insert(found, process)
+    local now = processes.find(process.pid)
+    if now and now.started == process.started then
+      table.insert(found, now)
     end
   end
   self.listed, self.known = listed, {}
   for _, process in ipairs(found) do -- it grows meanwhile
-    if not self.known[process.pid] and not is_cudevs_own(process.pid) then
+    if not self.known[process.pid] and process.pid ~= system.pid() and not OWN_NAMES[name_of(process.pid)] then
       self.known[process.pid] = process
       for _, child in ipairs(children[process.pid] or {}) do
         table.insert(found, child)
@@ -95,13 +117,12 @@ function Members:has(process)
   return self.known[process.pid] ~= nil
 end
 
+---A process that forks and exits during a look may leave a child that only the next look finds.
 ---@return boolean
 function Members:are_any_left()
-  if next(self.known) then
-    self:track()
-  end
+  self:track()
   if not next(self.known) then
-    self:track(true)
+    self:track()
   end
   return next(self.known) ~= nil
 end

@@ -1,44 +1,39 @@
 -- Checks a submission as far as can be done before its turn, and queues it.
 
-local Store = require("cudev.jobs.store")
+local Holdings = require("cudev.lease.holdings")
 local failure = require("cudev.util.failure")
 local files = require("cudev.util.files")
-local launch = require("cudev.jobs.launch")
+local json = require("cudev.util.json")
 local ledger = require("cudev.lease.ledger")
-local options = require("cudev.util.options")
+local policy = require("cudev.pick.policy")
+local programs = require("cudev.jobs.programs")
 local replay = require("cudev.machine.replay")
+local requests = require("cudev.pick.request")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
-local units = require("cudev.util.units")
+local terms = require("cudev.pick.terms")
+local text = require("cudev.util.text")
+local verdicts = require("cudev.pick.verdicts")
 
 local submit = {}
 
 ---Linux starts no program with a longer word.
 submit.LONGEST_WORD = (128 << 10) - 1
 
----@param given table The options of `run`.
----@param command string[]
----@return cudev.Request
-function submit.request_for(given, command)
-  local own = tables.merge(given)
-  own["for"], own.format = nil, nil
-  local extras = launch.extras(command, given["for"] and units.term(given["for"]))
-  return require("cudev.pick.request").from_options(own, "lease", extras)
-end
-
 ---The submitter's variables, with the visible set that it had before cudev gave it a lease.
 ---@param folder string The store's.
+---@param found cudev.Records
 ---@return table<string, string>
-local function variables_for_job(folder)
-  local variables, id = launch.outside_variables(), os.getenv("CUDEV_LEASE") or ""
+local function variables_for_job(folder, found)
+  local variables, id = require("cudev.jobs.launch").outside_variables(), os.getenv("CUDEV_LEASE") or ""
   if id ~= "" then
-    local lease = tables.find(ledger.read_if_possible(), function(record) return record.id == id end)
+    local lease = tables.find(found, function(record) return record.id == id end)
     variables.CUDA_VISIBLE_DEVICES = (lease or {}).visible
   end
-  if not ledger.folders() then -- keepers cannot share a ledger in memory
+  if not ledger.folders() then -- processes cannot share a ledger in memory
     variables.CUDEV_LOCK_DIR = folder .. "/ledger"
   end
-  for _, name in ipairs({ "CUDEV_LOCK_DIR", "CUDEV_STATE_DIR" }) do
+  for _, name in ipairs({ "CUDEV_LOCK_DIR", "CUDEV_STATE_DIR", "CUDEV_SITE_CONFIG" }) do
     if (variables[name] or "") ~= "" then
       variables[name] = files.absolute(variables[name])
     end
@@ -47,35 +42,44 @@ local function variables_for_job(folder)
 end
 
 ---Refuses a request that no wait could meet.
----@param request cudev.Request
+---@param bound cudev.Terms
 ---@param visible_devices string?
 ---@return string[] verdicts As they would be with no lease held.
-local function check_fit(request, visible_devices)
-  local survey = require("cudev.machine.snapshot").survey(request.needs, request.timeout)
+local function check_fit(bound, visible_devices)
+  local survey = require("cudev.machine.snapshot").survey(bound.needs, bound.timeout)
   if visible_devices ~= os.getenv("CUDA_VISIBLE_DEVICES") then
     local visible = require("cudev.machine.visible")
     survey.visible = visible_devices and { uuids = tables.split(visible_devices), name = "the visible set" }
     survey.inside = tables.set(visible.inside(survey.visible, survey.parts))
   end
-  request.policy = {} -- a policy may start CUDA, and can only refuse for a while
-  local nobody, seen = require("cudev.lease.holdings").new({}), { failed = {}, idle_since = {}, leased_at = {} }
-  local decision = require("cudev.pick.decide")(request, survey, nobody, seen)
-  local details = tables.map(require("cudev.pick.verdicts").of(decision), tostring)
-  if decision.hopeless then
-    failure.throw({ code = "NO_MATCH", message = "it could never start: " .. decision.shortfall, details = details })
+  bound = tables.merge(bound, { policy = {} }) -- a policy may start CUDA, and can only refuse for a while
+  local assessment = require("cudev.pick.assess")(bound, survey, Holdings.new({}))
+  local details = verdicts.details(assessment, bound)
+  if assessment.hopeless then
+    failure.throw({ code = "NO_MATCH", message = "it could never start: " .. assessment.hopeless, details = details })
   end
   return details
 end
 
----@param new cudev.Submission
----@return string line The same for jobs of which one could start wherever another could.
-local function line_of(new)
-  local asked = tables.merge(new.options, { cwd = (new.options.policy or ""):find("%.lua$") and new.cwd })
-  asked.note, asked["for"], asked.wait, asked.format, asked.machine = nil, nil, nil, nil, new.machine
-  for _, name in ipairs({ "CUDEV_LOCK_DIR", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "SLURM_JOB_ID" }) do
-    asked[name] = new.environment[name]
+---Refuses them all if the site refuses one.
+---@param request cudev.Request
+---@param commands string[][]
+---@param found cudev.Records
+---@return cudev.Terms terms The first one's.
+local function check_rules(request, commands, found)
+  local site, rules = terms.read_site("submit"), require("cudev.pick.rules")
+  local asker = terms.asker("submit", request, commands[1], Holdings.new(found, true):count_held(system.uid()))
+  local bound = terms.bind(request, asker, site, policy.load(request.policy))
+  for position = 2, site.rules and #commands or 0 do
+    asker.command = function() return commands[position] end
+    local ruling = rules.judge(site.rules, request, asker)
+    if ruling.problem then
+      error(ruling.problem, 0)
+    elseif not ruling.is_particular then
+      break
+    end
   end
-  return require("cudev.util.text").digest(require("cudev.util.json").encode(asked, {}, true))
+  return bound
 end
 
 ---@return string? json
@@ -93,59 +97,53 @@ local function own_umask()
   return mask
 end
 
----@class cudev.Order
----@field after integer[]?
----@field retries integer?
----@field first boolean?
----@field explain (fun(verdicts: string[]))?
-
----@param commands string[][]
----@param given table The options of `run`.
----@param order cudev.Order
----@return integer[] ids
----@return cudev.Store store To be closed.
-function submit.all(commands, given, order)
-  local folder, program = Store.own_folder(), commands[1][1]
-  if not files.find_program(program) then
-    local cause = "there is no such command"
-    if program:find("/") and files.exists(program) then
-      cause = "it is not an executable file"
-    end
-    failure.raise("BAD_INPUT", "cannot run %s: %s", program, cause)
+---Adds to a submission all that follows from its request.
+---@param request cudev.Request
+---@param new table With its `environment`, `cwd` and `machine`.
+---@return cudev.Submission
+function submit.describe(request, new)
+  local plain = requests.plain(request)
+  local alike = tables.merge(plain)
+  alike.note, alike.after, alike.retries, alike.first, alike.format = nil, nil, nil, nil, nil
+  local apart = { machine = new.machine, verify = request.verify }
+  if not policy.is_plain(request.policy) then -- it may read its job's variables and files, hang, or start CUDA
+    apart.policy, alike.cwd, alike.environment = plain.policy, new.cwd, new.environment
   end
-  local new = {
-    commands = commands,
-    options = given,
-    environment = variables_for_job(folder),
-    umask = own_umask(),
-    cwd = failure.check(system.folder()),
-    machine = replayed_machine(),
-    after = order.after or {},
-    retries = order.retries or 0,
-    is_first = order.first,
-  }
-  local verdicts = check_fit(submit.request_for(given, commands[1]), new.environment.CUDA_VISIBLE_DEVICES)
-  if order.explain then
-    order.explain(verdicts)
+  local shape, lines = text.digest(json.encode(alike, {}, true)), {}
+  function new.line_of(command)
+    local program = require("cudev.lease.records").program_of(command)
+    lines[program] = lines[program] or shape .. text.digest(("%s %s"):format(program, request.note)):sub(-8)
+    return lines[program]
   end
-  if (require("cudev.pick.rules").read() or {}).admit then -- it may go by the command
-    for position = 2, #commands do
-      submit.request_for(given, commands[position])
-    end
+  new.request = json.encode(plain, {}, true)
+  new.context = require("cudev.jobs.context").describe(new.environment, apart)
+  new.note, new.after, new.retries, new.is_first =
+    request.note, request.after or {}, request.retries or 0, request.first
+  if request.wait and request.wait < math.huge then
+    new.patience = math.max(request.wait, request.idle_for and request.idle_for + 1 or 0)
   end
-  new.line = line_of(new)
-  local store = Store.open(folder)
-  return require("cudev.jobs.queue").add(store, new), store
+  return new
 end
 
----@param value any
----@return integer?
----@return string?
-function submit.retries(value)
-  if tonumber(value) == 0 then
-    return 0
+---@param commands string[][]
+---@param request cudev.Request
+---@param explain fun(verdicts: string[])?
+---@return cudev.Submission
+function submit.check(commands, request, explain)
+  local program, found = commands[1][1], ledger.read_if_possible()
+  if programs.refusal(program) then
+    failure.raise("USAGE", "%s", programs.refusal(program))
+  elseif programs.flaw(program) then
+    failure.raise("BAD_INPUT", "cannot run %s: %s", program, programs.flaw(program))
   end
-  return options.positive(value), tostring(value) .. " is not a whole number"
+  local new = { commands = commands, umask = own_umask(), cwd = failure.check(system.folder()) }
+  new.environment, new.machine = variables_for_job(require("cudev.store.folder")(), found), replayed_machine()
+  new.session = require("cudev.util.processes").own_session()
+  local details = check_fit(check_rules(request, commands, found), new.environment.CUDA_VISIBLE_DEVICES)
+  if explain then
+    explain(details)
+  end
+  return submit.describe(request, new)
 end
 
 return submit

@@ -13,6 +13,10 @@ local user_names = setmetatable({}, {
   end,
 })
 
+---@param uid integer
+---@return string
+function holders.user_name(uid) return user_names[uid] end
+
 ---@param record cudev.Record
 ---@return cudev.Holder
 function holders.of(record)
@@ -30,6 +34,8 @@ function holders.of(record)
     deadline = record.deadline and record.deadline // 1000000,
     within = record.within[1] and text.printable(record.within[#record.within]),
     count = record.count,
+    state = record.state,
+    idle_since = record.idle_since and record.idle_since // 1000000,
   }
 end
 
@@ -42,6 +48,8 @@ function holders.describe(lease)
     what = "pid " .. lease.pid
   elseif lease["until"] then
     what = "reservation " .. lease.id
+  elseif lease.command then
+    what = "starting"
   end
   if about then
     what = what .. ", " .. text.clip(about, 40)

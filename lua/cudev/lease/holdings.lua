@@ -17,11 +17,11 @@ local system = core.system
 ---@field scope cudev.Record? The lease that this process is inside.
 ---@field live table<string, cudev.Record> Every lease and reservation, by id.
 ---@field nested table<string, cudev.Record[]> The leases inside each lease, at any depth.
+---@field present cudev.Record[] The leases and reservations of this scope.
 ---@field leases table<string, cudev.Record[]> By UUID.
 ---@field claims table<string, integer> By UUID.
 ---@field held table<integer, table<string, true>> The GPUs of each user.
 ---@field has_shares boolean
----@field queue cudev.Queue? Only a request for a lease has to mind it.
 local Holdings = {}
 Holdings.__index = Holdings
 
@@ -31,6 +31,9 @@ function Holdings:count_held(uid) return tables.count_keys(self.held[uid] or {})
 
 ---@param record cudev.Record
 function Holdings:add(record)
+  if record.kind ~= "claim" then
+    table.insert(self.present, record)
+  end
   for _, uuid in ipairs(record.gpus) do
     if record.kind == "claim" then
       self.claims[uuid] = (self.claims[uuid] or 0) + 1
@@ -53,12 +56,11 @@ function Holdings:is_in_scope(record)
 end
 
 ---@param found cudev.Records
----@param place cudev.Place? This request's place in the queue; without it, the queue does not count.
 ---@param from_outside boolean? Ignores CUDEV_LEASE.
 ---@return cudev.Holdings
-function Holdings.new(found, place, from_outside)
-  local self =
-    setmetatable({ live = {}, nested = {}, leases = {}, claims = {}, held = {}, has_shares = false }, Holdings)
+function Holdings.new(found, from_outside)
+  local self = { live = {}, nested = {}, present = {}, leases = {}, claims = {}, held = {}, has_shares = false }
+  setmetatable(self, Holdings)
   for _, record in ipairs(tables.filter(found, records.holds)) do
     self.live[record.id] = record
     for _, id in ipairs(record.within) do
@@ -73,23 +75,20 @@ function Holdings.new(found, place, from_outside)
       self:add(record)
     end
   end
-  if place and next(found.waiters) then
-    self.queue = require("cudev.lease.queue").new(self, found.waiters, place)
-  end
   return self
 end
 
 ---@return string?
 function Holdings:scope_id() return self.scope and self.scope.id end
 
----@return boolean holds Whether this very process has a lease.
-function Holdings:is_holder()
-  for _, lease in pairs(self.live) do
-    if records.local_pid(lease) == system.pid() and self:is_in_scope(lease) then
-      return true
-    end
-  end
-  return false
+---@return string[] ids Of the leases that this process or an ancestor holds, but for those that it is inside.
+function Holdings:around_this_process()
+  local ancestors = tables.set(require("cudev.util.processes").ancestry(system.pid()))
+  local around = tables.filter(
+    self.present,
+    function(lease) return records.is_local(lease) and (ancestors[lease.pid] or ancestors[lease.parent]) end
+  )
+  return tables.pluck(around, "id")
 end
 
 ---@param gpu cudev.Gpu
@@ -114,6 +113,9 @@ function Holdings:owns(lease, process)
     return false
   end
   local makers = tables.set(tables.map(tables.joined({ lease }, self.nested[lease.id] or {}), records.local_pid))
+  if lease.parent and records.is_local(lease) then
+    makers[lease.parent] = true
+  end
   local ancestry = require("cudev.util.processes").ancestry(process.pid)
   return tables.find(ancestry, function(pid) return makers[pid] end) ~= nil
 end
@@ -196,69 +198,25 @@ function Holdings:annotate(gpu)
   return gpu
 end
 
----@param request cudev.Request
+---@param terms cudev.Terms
 ---@return integer? max_held Inside a lease there is none, since its GPUs are counted already.
-function Holdings:limit(request)
+function Holdings:limit(terms)
   if not self.scope then
-    return request.max_held
-  end
-end
-
----@param request cudev.Request
----@return string
-local function limit_name(request)
-  if request.site.rules then
-    return ("the max_held of %d in the site's rules (%s)"):format(request.max_held, request.site.rules)
-  elseif request.site.max_held then
-    return ("the site's max_held of %d"):format(request.max_held)
-  end
-  return ("max_held of %d"):format(request.max_held)
-end
-
----@param count integer
----@param request cudev.Request
----@return string? reason Why so many can never be held.
-function Holdings:beyond_limit(count, request)
-  if count > (self:limit(request) or math.maxinteger) then
-    return ("a request for %s is more than %s"):format(text.count(count, "GPU"), limit_name(request))
+    return terms.max_held
   end
 end
 
 ---@param chosen cudev.Gpu[]
----@param request cudev.Request
+---@param terms cudev.Terms
 ---@return string? reason
-function Holdings:over_limit(chosen, request)
-  local limit = self:limit(request)
+function Holdings:over_limit(chosen, terms)
+  local limit = self:limit(terms)
   if not limit then
     return nil
   end
   local total = tables.count_keys(tables.merge(self.held[system.uid()] or {}, tables.set(tables.pluck(chosen, "uuid"))))
   if total > limit then
-    return ("you would hold %s, over %s"):format(text.count(total, "GPU"), limit_name(request))
-  end
-end
-
----@param candidates cudev.Gpu[]
----@param request cudev.Request
----@return integer count How many "all" comes to.
-function Holdings:most_of(candidates, request)
-  return math.max(math.min(#candidates, (self:limit(request) or math.maxinteger) - self:count_held(system.uid())), 1)
-end
-
----Why a lease may not have this GPU yet, though it is free.
----@param gpu cudev.Gpu
----@param request cudev.Request
----@return string? reason
-function Holdings:out_of_turn(gpu, request)
-  local excess = self:over_limit({ gpu }, request)
-  if excess or not self.queue then
-    return excess
-  end
-  local waiter = self.queue:goes_first(gpu.uuid, self:limit(request))
-  if waiter and waiter ~= self.queue.kept_for[gpu.uuid] then
-    return ("your earlier request (pid %s) goes first, under %s"):format(waiter.pid, limit_name(request))
-  elseif waiter then
-    return ("kept for %s (pid %s), who is ahead in the queue"):format(holders.of(waiter).user, waiter.pid)
+    return ("you would hold %s, over %s"):format(text.count(total, "GPU"), terms.limit_name)
   end
 end
 

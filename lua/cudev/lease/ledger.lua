@@ -32,9 +32,15 @@ end
 ---@type string[]?
 local chosen
 
----Takes these folders from now on, whatever the environment says.
+---Takes these folders, whatever the environment says, until the result is closed.
 ---@param folders string[] The main one, and perhaps a durable one; none for the ledger in memory.
-function ledger.use(folders) chosen = folders end
+---@return table guard
+function ledger.use(folders)
+  local before = chosen
+  local guard = setmetatable({}, { __close = function() chosen = before end })
+  chosen = folders
+  return guard
+end
 
 ---@return string? main nil for the ledger in memory.
 ---@return string? durable
@@ -118,6 +124,7 @@ function ledger.publish(record)
     return nil, message, code
   end
   table.insert(entry.files, file)
+  entry.bell_path = main and ("%s/.%s"):format(entry.files[2] and durable or main, record.file)
   return entry:keep()
 end
 
@@ -139,17 +146,51 @@ function ledger.is_alive(record)
   return ledger.find(record.file) ~= nil or (durable ~= nil and ledger.find(record.file, durable) ~= nil)
 end
 
----Puts a durable record back into the main folder, for those who read only that one.
----@param record cudev.Record
----@return cudev.LedgerFile? copy
-function ledger.restore(record)
-  local main, durable = ledger.folders()
-  local copy = write(main, record)
-  if copy and not ledger.find(record.file, durable) then -- it was released meanwhile
-    copy:withdraw()
-    return nil
+---Tells a record's owner something. Only its user and root can.
+---@param name string The record's file.
+---@param message string? One short line; by default it only wakes the owner.
+---@return boolean is_heard
+function ledger.ring(name, message)
+  for _, folder in ipairs({ ledger.folders() }) do
+    if core.system.tell(("%s/.%s"):format(folder, name), (message or "") .. "\n") then
+      return true
+    end
   end
-  return copy
+  return false
+end
+
+---@param bell file*?
+---@param seconds number
+---@return string? messages What has been rung, if that happened in time.
+function ledger.await_bell(bell, seconds)
+  if not bell then
+    core.system.sleep(seconds)
+  elseif core.system.await_readable(seconds, bell) then
+    return core.system.read_once(bell)
+  end
+end
+
+---Writes a lease again into a folder that has lost it.
+---@param record cudev.Record
+---@param folder string
+---@return cudev.LedgerFile? copy
+function ledger.restore(record, folder)
+  return (write(folder, record, folder ~= ledger.folders() and date_of(record) or nil))
+end
+
+---Changes keys of this user's lease where they stand: a new file would not have its job's lock. Each has a fixed width.
+---@param name string
+---@param values table<string, integer|string>
+function ledger.amend(name, values)
+  local file <close> = ledger.folders() and io.open(ledger.folders() .. "/" .. name, "r+")
+  local contents = file and file:read("a") or ""
+  for key, value in pairs(values) do
+    local at, old = contents:match("\n" .. key .. "=()([^\n]*)")
+    if file and at then
+      local format = type(value) == "string" and "%%-%ds" or "%%0%dd"
+      core.system.write_at(file, at - 1, format:format(#old):format(value))
+    end
+  end
 end
 
 ---Writes a reservation again. If that fails, the old one stands.
@@ -182,6 +223,7 @@ end
 ---@class cudev.Records
 ---@field [integer] cudev.Record All that are alive, but the waiters.
 ---@field waiters table<integer, string[]>? The names of each user's waiters, by arrival. Some may be dead.
+---@field changed integer? When the main folder had last changed.
 
 ---@param found cudev.Records Gets those that only the durable folder has.
 ---@param durable string
@@ -195,9 +237,12 @@ local function add_durable(found, durable)
   for _, record in ipairs(tables.map(stored, records.decode)) do
     if not names[record.file] then
       found[#found + 1] = record
-      local copy = record.kind == "reservation" and record.uid == core.system.uid() and ledger.restore(record)
-      if copy then
+      local is_own = record.kind == "reservation" and record.uid == core.system.uid()
+      local copy = is_own and write(ledger.folders(), record) -- for those who read only the main folder
+      if copy and ledger.find(record.file, durable) then
         copy:leave()
+      elseif copy then -- it was released meanwhile
+        copy:withdraw()
       end
     end
   end
@@ -206,7 +251,9 @@ end
 ---@return cudev.Records
 function ledger.read()
   local main, durable = ledger.folders()
+  local changed = main and select(4, core.system.inode_of(main))
   local found = failure.check(store_of(main).read_ledger(main))
+  found.changed = changed
   for _, stored in ipairs(found) do
     records.decode(stored)
   end
@@ -230,16 +277,15 @@ function ledger.read_if_possible()
   return { waiters = {} }, false
 end
 
+---Much cheaper than reading it again. It misses a waiter that has died, and a change in the same tick of the clock.
 ---@param found cudev.Records
----@return cudev.Record[] waiters All that are alive.
-function ledger.waiters(found)
-  local waiters = {}
-  for _, names in pairs(found.waiters) do
-    for _, name in ipairs(names) do
-      waiters[#waiters + 1] = ledger.find(name)
-    end
+---@return boolean
+function ledger.has_changed(found)
+  local main = ledger.folders()
+  if main and select(4, core.system.inode_of(main)) ~= found.changed then
+    return true
   end
-  return waiters
+  return tables.find(found, function(record) return records.holds(record) and not ledger.is_alive(record) end) ~= nil
 end
 
 return ledger

@@ -178,7 +178,7 @@ local function rows_of(now)
   end
   for _, waiter in ipairs(now.waiters) do
     local row = row_of(users, waiter.user)
-    add(row, "user_waiters", 1)
+    add(row, "user_waiters", waiter.requests or 1)
     row.user_longest_wait_seconds = math.max(row.user_longest_wait_seconds, system.wall_clock() // 1 - waiter.since)
   end
   return rows, tables.map(tables.keys(users), function(key) return users[key] end)

@@ -16,13 +16,19 @@ local records = {}
 ---@field cap integer? 1 if the share is enforced.
 ---@field deadline integer? When its time limit ends.
 ---@field visible string? The UUIDs of the visible set that the outermost lease was taken in, if there was one.
----@field idle string? Of a claim with no GPUs: the lease that has been idle since then, as its keeper has seen.
+---@field advisory integer? 1 if nothing enforces that.
+---@field backfill integer? 1 if it was let in ahead of a waiter, for ending in time.
+---@field state string? Of a lease with a keeper.
+---@field idle_since integer? As its keeper has seen.
 ---@field count integer? How many a waiter needs.
 ---@field max_held integer?
 ---@field urgent integer? 1 for a waiter that goes before all others.
----@field line string? Of a waiter: what it has in common with those of its user that ask for the same.
+---@field needs string? A waiter's, as JSON.
+---@field sizes string? The bytes of a waiter's GPUs.
+---@field shape string? Of a waiter: what it has in common with those of its user that need the same.
 ---@field pid integer?
 ---@field pid_start integer? When that process started, as /proc has it.
+---@field parent integer? Of a submitted job: its shim, which adopts all its descendants.
 ---@field pid_namespace integer?
 ---@field since integer Microseconds since 1970, as are `until` and `deadline`.
 ---@field until integer?
@@ -34,20 +40,44 @@ local records = {}
 
 local KINDS, LONGEST_TEXT = tables.set({ "lease", "reservation", "claim", "waiter" }), 200
 
----@return integer microseconds
-function records.now() return math.floor(system.wall_clock() * 1e6) end
+---A lease's state is changed in place, so it is padded.
+records.STATE_WIDTH = 12
 
----@return string
+---@param seconds number
+---@return integer
+function records.microseconds(seconds) return math.floor(seconds * 1e6 + 0.5) end
+
+---@return integer microseconds
+function records.now() return records.microseconds(system.wall_clock()) end
+
+---@return string[]
 local function own_command()
-  local words = require("cudev.util.processes").read(system.pid(), "cmdline") or ""
-  return (words:sub(1, 1024):gsub("%z$", ""):gsub("%z", " "))
+  local words = {}
+  for word in (require("cudev.util.processes").read(system.pid(), "cmdline") or "?"):sub(1, 1024):gmatch("%Z+") do
+    words[#words + 1] = word
+  end
+  return words
+end
+
+---@param command string[]
+---@return string name Its program's alone: an argument, or a variable that a shell line sets, may hold a token.
+function records.program_of(command)
+  local word = command[1] or "?"
+  if #command == 3 and command[2] == "-c" and word:find("sh$") then
+    local line, count = command[3], 1
+    while count > 0 do
+      line, count = line:gsub("^%s*[%a_][%w_]*=[%w_,./:@%%+-]*%s", "")
+    end
+    word = (line .. " "):match("^%s*([%w_./+-]+)[%s;]") or word
+  end
+  return text.clip(word:sub(-200):match("[^/]*$"), 40)
 end
 
 ---@param kind string
----@param request { note: string?, command: string? }
+---@param about { note: string?, command: string[]? }
 ---@param scope cudev.Record? The lease that this process is inside.
 ---@return cudev.Record record With no GPUs yet.
-function records.new(kind, request, scope)
+function records.new(kind, about, scope)
   local record = {
     kind = kind,
     id = ("%012x"):format(core.new_token()),
@@ -55,16 +85,17 @@ function records.new(kind, request, scope)
     within = {},
     pid_namespace = system.pid_namespace(),
     since = records.now(),
-    note = request.note and text.clip(request.note, LONGEST_TEXT),
+    note = about.note and text.clip(about.note, LONGEST_TEXT),
     uid = system.uid(),
   }
   if scope then
     record.within = tables.joined(scope.within, { scope.id })
   end
-  if kind == "lease" or kind == "waiter" then
-    record.pid, record.command = system.pid(), text.clip(request.command or own_command(), LONGEST_TEXT)
-  end
-  if kind == "lease" then
+  if kind == "waiter" then
+    record.pid, record.command = system.pid(), records.program_of(about.command or own_command())
+  elseif kind == "lease" then
+    record.pid, record.command =
+      system.pid(), text.clip(table.concat(about.command or own_command(), " "), LONGEST_TEXT)
     record.pid_start = (require("cudev.util.processes").find(record.pid) or {}).started
   end
   return record
@@ -75,28 +106,28 @@ end
 ---@return string
 function records.name_of(record)
   local name = ("%s.%d.%016d.%s"):format(record.kind, system.uid(), record.since, record.id)
-  if record.line then
-    return name .. "." .. record.line
+  if record.shape then
+    return name .. "." .. record.shape
   end
   return name
 end
 
 ---@param name string A waiter's.
----@return integer since
----@return string? line
-function records.parse_name(name)
-  local since, line = name:match("^waiter%.%d+%.(%d+)%.%x+%.?(%x*)$")
-  if not since or line == "" then
-    line = nil
-  end
-  return math.tointeger(tonumber(since or 0)) or 0, line
-end
+---@return string?
+function records.shape_of(name) return name:match("^waiter%.%d+%.%d+%.%x+%.(%x+)$") end
+
+---@param name string That of a waiter with a shape.
+---@return number microseconds
+function records.since_of(name) return tonumber(name:match("^waiter%.%d+%.(%d+)")) or 0 end
 
 ---@param record cudev.Record
 ---@return table stored With its lists as text.
 function records.encode(record)
   local stored = tables.merge(record, { gpus = table.concat(record.gpus, ",") })
   stored.within = record.within[1] and table.concat(record.within, ",")
+  if record.kind == "lease" then
+    stored.state = text.cell(record.state or "", records.STATE_WIDTH)
+  end
   return stored
 end
 
@@ -110,6 +141,7 @@ function records.decode(stored)
   if not KINDS[stored.kind] then
     stored.kind = "lease"
   end
+  stored.state = stored.state and stored.state:match("%l+")
   stored.id, stored.since = stored.id or stored.file, stored.since or math.floor(stored.touched * 1e6)
   return stored
 end
@@ -119,9 +151,13 @@ end
 function records.holds(record) return record.kind == "lease" or record.kind == "reservation" end
 
 ---@param record cudev.Record
----@return integer? pid Its maker's, if that means the same process here.
+---@return boolean is_local Whether its process ids mean the same processes here.
+function records.is_local(record) return record.pid_namespace == system.pid_namespace() end
+
+---@param record cudev.Record
+---@return integer? pid
 function records.local_pid(record)
-  if record.pid and record.pid_namespace == system.pid_namespace() then
+  if records.is_local(record) then
     return record.pid
   end
 end

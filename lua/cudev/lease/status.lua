@@ -15,8 +15,8 @@ local text = require("cudev.util.text")
 local status = {}
 
 ---@class cudev.Status: cudev.Snapshot
----@field leases cudev.Holder[] And reservations. The oldest is first, as of the next.
----@field waiters cudev.Holder[]
+---@field leases cudev.Holder[] And reservations. The oldest is first.
+---@field waiters cudev.Holder[] In their turns.
 
 ---@param list cudev.Record[] Is sorted.
 ---@return cudev.Record[]
@@ -109,7 +109,7 @@ end
 ---@param holdings cudev.Holdings
 ---@return cudev.Holder[]
 local function leases_in(machine, found, holdings)
-  local held, memory, idle_since = oldest_first(tables.filter(found, records.holds)), {}, {}
+  local held, memory = oldest_first(tables.filter(found, records.holds)), {}
   local on_gpu = status.by_gpu(held)
   for _, gpu in ipairs(gpus.with_slices(machine)) do
     for id, bytes in pairs(attribute(gpu, on_gpu[gpu.uuid] or {}, holdings)) do
@@ -120,60 +120,52 @@ local function leases_in(machine, found, holdings)
       end
     end
   end
-  for _, note in ipairs(found) do
-    local lease = holdings.live[note.idle]
-    if lease and lease.uid == note.uid then
-      idle_since[lease.id] = note.since // 1000000
-    end
-  end
   return tables.map(
     held,
-    function(lease)
-      return tables.merge(holders.of(lease), { memory = memory[lease.id] or nil, idle_since = idle_since[lease.id] })
-    end
+    function(lease) return tables.merge(holders.of(lease), { memory = memory[lease.id] or nil }) end
   )
 end
 
----@param waiter cudev.Record
----@param holdings cudev.Holdings
----@return string
-local function reason_of(waiter, holdings)
-  local count, free, users = waiter.count or 1, 0, {}
-  for _, uuid in ipairs(waiter.gpus) do
-    if not holdings.leases[uuid] then
-      free = free + 1
-    end
-    for _, lease in ipairs(holdings.leases[uuid] or {}) do
-      users[holders.of(lease).user] = true
-    end
+---@param need cudev.Need
+---@return cudev.Holder
+local function waiter_of(need)
+  local waiter = holders.of(need.record)
+  waiter.gpus, waiter.count, waiter.requests, waiter.since = need.gpus, need.count, need.copies, math.floor(need.asked)
+  waiter.priority = need.priority ~= 0 and need.priority or nil
+  if need.queue then
+    waiter.pid, waiter.job = nil, need.job
+    waiter.command, waiter.note = need.program and text.printable(need.program), need.note and text.printable(need.note)
   end
-  local held_by = "held by " .. table.concat(tables.keys(users), ", ")
-  if holdings:count_held(waiter.uid) + count > (waiter.max_held or math.maxinteger) then
-    return ("at its max_held of %d"):format(waiter.max_held)
-  elseif #waiter.gpus < count then
-    return "the GPUs that fit are busy with no lease, or reserved for longer than it waits"
-  elseif free >= count then
-    return "others are ahead of it"
-  elseif free > 0 then
-    return ("%d free, and the rest %s"):format(free, held_by)
-  end
-  return "all that fit are " .. held_by
+  return waiter
 end
 
+---@param machine cudev.Snapshot
 ---@param found cudev.Records
 ---@param holdings cudev.Holdings
----@return cudev.Holder[]
-local function waiters_in(found, holdings)
-  local reasons = {} -- by line: only its first waiter is awake, and knows the present
-  return tables.map(oldest_first(ledger.waiters(found)), function(waiter)
-    local line = select(2, records.parse_name(waiter.file)) or waiter.id
-    local outer = holdings.live[waiter.within[#waiter.within]]
-    if outer then
-      reasons[line] = "it waits inside the lease " .. text.printable(outer.id)
+---@return cudev.Holder[] waiters In their turns.
+local function waiters_in(machine, found, holdings)
+  local world = require("cudev.lease.worlds").of(found, holdings, gpus.with_slices(machine), nil, true)
+  local plan, times = require("cudev.schedule.forecast")(world)
+  local by_id, shown = {}, {}
+  for _, need in ipairs(world.waiting) do
+    local waiter, wait = waiter_of(need), plan.waits[need.id]
+    waiter.reason = text.printable(require("cudev.schedule.reasons").sentence(wait, world, holders.user_name))
+    waiter.starts_by = times[need.id] and math.floor(times[need.id][1])
+    waiter.share = need.share and require("cudev.schedule.shares").bytes(need.share, world.gpus[need.gpus[1]] or 0)
+    by_id[need.id], shown[need.file] = waiter, true
+  end
+  local waiters = tables.map(plan.order, function(need) return by_id[need.id] end)
+  for _, uid in ipairs(tables.keys(found.waiters)) do
+    for _, name in ipairs(found.waiters[uid]) do
+      local record = not shown[name] and ledger.find(name)
+      local outer = record and holdings.live[record.within[#record.within]]
+      if record then
+        local reason = outer and "it waits inside the lease " .. text.printable(outer.id) or "stopped, and passed over"
+        table.insert(waiters, tables.merge(holders.of(record), { requests = 1, reason = reason }))
+      end
     end
-    reasons[line] = reasons[line] or reason_of(waiter, holdings)
-    return tables.merge(holders.of(waiter), { reason = reasons[line] })
-  end)
+  end
+  return waiters
 end
 
 ---@param machine cudev.Snapshot It becomes the status.
@@ -182,13 +174,16 @@ end
 function status.of(machine, found)
   found = found or ledger.read_if_possible()
   local recorded = replay.recorded
-  local holdings = Holdings.new(found, nil, true)
+  local holdings = Holdings.new(found, true)
   if recorded.flaw then
     ledger.warn(recorded.flaw .. "; its leases and waiters are not shown")
   end
   ---@cast machine cudev.Status
   machine.leases = tables.joined(tables.deep_copy(recorded.leases or {}), leases_in(machine, found, holdings))
-  machine.waiters = tables.joined(tables.deep_copy(recorded.waiters or {}), waiters_in(found, holdings))
+  machine.waiters = tables.deep_copy(recorded.waiters or {})
+  if next(found.waiters) then
+    machine.waiters = tables.joined(machine.waiters, waiters_in(machine, found, holdings))
+  end
   return machine
 end
 

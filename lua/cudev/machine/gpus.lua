@@ -140,6 +140,15 @@ function gpus.memory_used(gpu)
   return gpu.memory_used
 end
 
+---@param gpu cudev.Gpu
+---@return integer? bytes What jobs can have between them: all but the driver's reserve.
+function gpus.capacity(gpu)
+  if gpu.memory_free and gpu.memory_used then
+    return gpu.memory_free + gpu.memory_used
+  end
+  return gpu.memory_total or gpu.memory_free
+end
+
 ---@param name string As Linux gives it, or as nvidia-smi does: a path, perhaps with flags after it.
 ---@return string
 function gpus.program_of(name)

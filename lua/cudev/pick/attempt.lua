@@ -1,181 +1,156 @@
--- One attempt at a request: decide, publish, read the ledger again, and on a conflict withdraw and decide anew.
--- Two rivals both publish before they read, so at least one of them sees the other.
+-- From GPUs that a request may have to a grant: the policy chooses, the record is published, the ledger is read again,
+-- and on a conflict the record is withdrawn. Two rivals both publish before they read, so at least one sees the other.
 
 local Entry = require("cudev.lease.entry")
 local Holdings = require("cudev.lease.holdings")
 local core = require("cudev.core")
-local decide = require("cudev.pick.decide")
 local failure = require("cudev.util.failure")
 local ledger = require("cudev.lease.ledger")
 local managers = require("cudev.compute.managers")
+local rank = require("cudev.pick.rank")
 local records = require("cudev.lease.records")
 local shares = require("cudev.pick.shares")
 local snapshot = require("cudev.machine.snapshot")
 local tables = require("cudev.util.tables")
 local verdicts = require("cudev.pick.verdicts")
 
-local system = core.system
-local attempt = {}
-
-local CLAIM_SECONDS, SURVEY_SECONDS = 60, 0.5
----After so many conflicts a pick no longer minds others' claims; after so many more, the attempt has failed.
-local CLAIM_TRIES, MOST_TRIES = 16, 48
+local CLAIM_SECONDS = 60
 
 ---@class cudev.Grant
 ---@field choice cudev.Choice
----@field decision cudev.Decision
+---@field survey cudev.Survey
+---@field terms cudev.Terms
 ---@field record cudev.Record? What was published, if anything.
 ---@field entry cudev.Entry
 ---@field scope cudev.Record? The lease that it is inside.
----@field asked integer When, as a record has it.
+---@field asked number? When, in seconds since 1970.
 
----@param pending cudev.Pending
----@param except cudev.Record? One to leave out.
----@return cudev.Holdings
-function attempt.read_holdings(pending, except)
-  local found, place
-  if pending.request.kind == "lease" then
-    found, place = ledger.read(), pending.place
-  else
-    found = ledger.read_if_possible()
-  end
-  if except then
-    return Holdings.new(tables.filter(found, function(record) return record.id ~= except.id end))
-  end
-  return Holdings.new(found, place)
-end
+---@class cudev.Attempt
+---@field terms cudev.Terms
+---@field assessment cudev.Assessment Its candidates are those that it may have, and are enough.
+---@field holdings cudev.Holdings
+---@field seen cudev.Seen
+---@field start cudev.Start? A pick has none.
+---@field about { note: string?, command: string[]? }
+---@field claim "mind"|"ignore"? Whether a pick leaves a claim, and what it does about others' new ones.
 
----@param request cudev.Request
----@param decision cudev.Decision
----@param holdings cudev.Holdings
+---@param attempt cudev.Attempt
+---@param chosen cudev.Gpu[]
 ---@return cudev.Record
-local function lease_record(request, decision, holdings)
+local function lease_record(attempt, chosen)
+  local terms, scope, visible = attempt.terms, attempt.holdings.scope, attempt.assessment.survey.visible
   local kind, ending = "lease", "deadline"
-  if request.is_reservation then
+  if terms.kind == "reserve" then
     kind, ending = "reservation", "until"
   end
-  local record, visible = records.new(kind, request, holdings.scope), decision.survey.visible
-  record.share = decision.share
-  if request["for"] then
-    record[ending] = record.since + math.floor(request["for"] * 1e6)
+  local record = records.new(kind, attempt.about, scope)
+  if terms["for"] then
+    record[ending] = record.since + math.floor(terms["for"] * 1e6)
+    record.advisory = terms.kind == "acquire" and 1 or nil
   end
-  if request.cap then
-    record.cap = 1
+  record.cap, record.visible = terms.cap and 1, visible and table.concat(visible.uuids, ",")
+  if scope then
+    record.visible = scope.visible
   end
-  if holdings.scope then
-    record.visible = holdings.scope.visible
-  elseif visible then
-    record.visible = table.concat(visible.uuids, ",")
+  if terms.kind == "submit" then -- its command has yet to start
+    record.pid, record.pid_start = nil, nil
+  end
+  for _, gpu in ipairs(chosen) do
+    record.backfill = record.backfill or (attempt.start.passes[gpu.uuid] and 1)
+    record.share = terms.share and math.min(record.share or math.maxinteger, shares.promise(gpu, terms.share))
   end
   return record
 end
 
----@param request cudev.Request
----@param decision cudev.Decision
----@param holdings cudev.Holdings
+---@param attempt cudev.Attempt
+---@param chosen cudev.Gpu[]
 ---@return cudev.Entry entry
 ---@return cudev.Record? record
-local function publish(request, decision, holdings)
+local function publish(attempt, chosen)
   local record
-  if request.kind == "lease" then
-    record = lease_record(request, decision, holdings)
-  elseif request.claim then
-    record = records.new("claim", request, holdings.scope)
+  if attempt.start then
+    record = lease_record(attempt, chosen)
+  elseif attempt.claim then
+    record = records.new("claim", {}, attempt.holdings.scope)
     record["until"] = record.since + CLAIM_SECONDS * 1000000
   else
     return Entry.new(), nil
   end
-  record.gpus = tables.pluck(decision.chosen, "uuid")
+  record.gpus = tables.pluck(chosen, "uuid")
   local entry, message, code = ledger.publish(record)
-  if not entry and request.claim then
+  if not entry and attempt.claim then
     return Entry.new(), nil -- a pick goes on without its claim
   end
   return failure.check(entry, message, code), record
 end
 
 ---The tests are those by which the GPUs were chosen, so only a change in the ledger can fail them.
----@param request cudev.Request
----@param decision cudev.Decision
----@param before cudev.Holdings
----@param now cudev.Holdings
----@param tries integer
+---@param attempt cudev.Attempt
+---@param chosen cudev.Gpu[]
+---@param record cudev.Record
 ---@return boolean
-local function conflicts(request, decision, before, now, tries)
-  local minds_claims = request.claim and tries < CLAIM_TRIES and #decision.candidates > #decision.chosen
-  for _, gpu in ipairs(decision.chosen) do
+local function conflicts(attempt, chosen, record)
+  local terms, read = attempt.terms, ledger.read
+  if attempt.claim then
+    read = ledger.read_if_possible
+  end
+  local now = Holdings.new(tables.filter(read(), function(other) return other.id ~= record.id end))
+  local minds_claims = attempt.claim == "mind" and #attempt.assessment.candidates > #chosen
+  for _, gpu in ipairs(chosen) do
     local again = now:annotate(tables.merge(gpu))
-    if shares.conflict(again, request) or shares.needed(again, request) > (again.memory_available or 0) then
+    if shares.conflict(again, terms) or shares.needed(again, terms) > (again.memory_available or 0) then
       return true
-    elseif decision.share and shares.room(again) < decision.share then
+    elseif record.share and shares.room(again) < record.share then
       return true
     elseif minds_claims and again.claims > gpu.claims then
       return true
     end
   end
-  return now:scope_id() ~= before:scope_id() or now:over_limit(decision.chosen, request) ~= nil
+  return now:scope_id() ~= attempt.holdings:scope_id() or now:over_limit(chosen, terms) ~= nil
 end
 
----@param pending cudev.Pending
----@param decision cudev.Decision
+---@param attempt cudev.Attempt
+---@param chosen cudev.Gpu[]
 ---@return boolean all_passed
-local function verify(pending, decision)
+local function verify(attempt, chosen)
   local all_passed = true
-  failure.check(core.start_devices(pending.request.timeout or snapshot.TIMEOUT))
-  for _, gpu in ipairs(decision.chosen) do
+  failure.check(core.start_devices(attempt.terms.timeout or snapshot.TIMEOUT))
+  for _, gpu in ipairs(chosen) do
     local _ <close> = managers.visit({})
     local problem = require("cudev.compute.self_tests").verify(gpu)
     if problem then
-      pending.seen.failed[gpu.uuid], all_passed = "failed verification: " .. problem, false
+      attempt.seen.failed[gpu.uuid], all_passed = "failed verification: " .. problem, false
     end
-    decision.reasons[gpu] = decision.reasons[gpu] .. "; verified"
   end
   return all_passed
 end
 
----@param request cudev.Request
----@param holdings cudev.Holdings
----@return cudev.Survey
-local function survey_for(request, holdings)
-  local needs = request.needs
-  if needs and holdings.has_shares then
-    needs = tables.merge(needs, { processes = true }) -- they show what a promise's holder has taken
-  end
-  return snapshot.survey(needs, request.timeout)
-end
-
----Not math.random, whose sequence is the host's and is the same in forked children.
----@param tries integer
-local function pause_at_random(tries) system.sleep(core.new_token() / (1 << 48) * 0.001 * 2 ^ math.min(tries, 8)) end
-
----@param pending cudev.Pending
----@return cudev.Decision decision
----@return cudev.Holdings holdings What it was made from.
+---Health is slow to read, so a GPU counts as healthy until it is about to be chosen.
+---@param attempt cudev.Attempt
 ---@return cudev.Grant? grant
-function attempt.make(pending)
-  local request, tries, survey = pending.request, 1, nil
-  while true do
-    local holdings = attempt.read_holdings(pending)
-    if not survey or system.steady_clock() - survey.taken >= SURVEY_SECONDS then
-      survey = survey_for(request, holdings)
-    end
-    local decision = decide(request, survey, holdings, pending.seen)
-    if decision.chosen and tries > MOST_TRIES then
-      decision.chosen, decision.shortfall = nil, "other requests kept taking the same GPUs"
-    end
-    if not decision.chosen then
-      return decision, holdings
-    end
-    local entry <close>, record = publish(request, decision, holdings)
-    if record and conflicts(request, decision, holdings, attempt.read_holdings(pending, record), tries) then
-      entry:withdraw()
-      pause_at_random(tries)
-      tries = tries + 1
-    elseif not request.verify or verify(pending, decision) then
-      local grant = { choice = verdicts.choice(decision), decision = decision, record = record, scope = holdings.scope }
-      grant.asked, grant.entry = pending.place.since, entry:keep()
-      return decision, holdings, grant
-    end
+---@return "conflict"|"news"|"selection"? obstacle News is of a GPU's health, and calls for a new assessment.
+return function(attempt)
+  local terms, assessment = attempt.terms, attempt.assessment
+  local candidates, survey, count = assessment.candidates, assessment.survey, terms.least
+  if terms.count == "all" then
+    count = #candidates
   end
+  local scores = rank.scores(candidates, terms)
+  local chosen = rank.choose(candidates, scores, count, terms, survey.snapshot)
+  if snapshot.read_health(survey, chosen, terms.timeout) then
+    return nil, "news"
+  elseif #chosen < terms.least then
+    return nil, "selection"
+  end
+  local entry <close>, record = publish(attempt, chosen)
+  if record and conflicts(attempt, chosen, record) then
+    return nil, "conflict"
+  elseif terms.verify and not verify(attempt, chosen) then
+    return nil, "news"
+  end
+  local choice = { gpus = chosen, visible_devices = table.concat(tables.pluck(chosen, "uuid"), ",") }
+  choice.verdicts = verdicts.of(assessment, terms, chosen, scores)
+  local grant = { choice = choice, survey = survey, terms = terms, record = record, scope = attempt.holdings.scope }
+  grant.entry = entry:keep()
+  return grant
 end
-
-return attempt

@@ -46,35 +46,43 @@ end
 ---@param what string
 ---@return table
 function config.read_file(path, readers, what)
-  local ok, result = pcall(read_values, path, readers, what)
-  if ok then
-    return result
-  elseif failure.is(result) then
-    result.is_of_settings = true
+  local values, problem = failure.catch(read_values, path, readers, what)
+  if problem then
+    problem.is_of_settings = true
+    error(problem, 0)
   end
-  error(result, 0)
+  return values --[[@as table]]
 end
 
 ---@return string
 function config.site_path() return environment.get("CUDEV_SITE_CONFIG") or "/etc/cudev/config.lua" end
 
----@param readers cudev.OptionReaders
----@return table site
----@return table user
-function config.read(readers)
-  local site_path, home, site, user = config.site_path(), os.getenv("HOME"), {}, {}
-  if files.exists(site_path) then
-    site = config.read_file(site_path, readers, "the configuration")
+---The site's values of these apply beside a request's own. Its others are only defaults.
+config.BINDING = { "exclude", "where", "ignore", "max_held" }
+
+---@param path string
+---@return table
+local function read_options(path)
+  return config.read_file(path, require("cudev.pick.options").readers("config"), "the configuration")
+end
+
+---@return table options
+function config.site()
+  if not files.exists(config.site_path()) then
+    return {}
   end
-  if home then
-    -- HOME may be another user's and closed to us, as after su; the site's rules must never be skipped so.
-    local user_path = home .. "/.config/cudev/config.lua"
-    local readable <close> = io.open(user_path)
-    if readable then
-      user = config.read_file(user_path, readers, "the configuration")
-    end
+  return read_options(config.site_path())
+end
+
+---@return table options
+function config.user()
+  -- HOME may be another user's and closed to us, as after su.
+  local path = (os.getenv("HOME") or "") .. "/.config/cudev/config.lua"
+  local readable <close> = io.open(path)
+  if not readable then
+    return {}
   end
-  return site, user
+  return read_options(path)
 end
 
 return config

@@ -10,7 +10,7 @@ local units = require("cudev.util.units")
 local size = units.format_size
 local filters = {}
 
----@alias cudev.Filter fun(gpu: cudev.Gpu, request: cudev.Request): string?
+---@alias cudev.Filter fun(gpu: cudev.Gpu, terms: cudev.Terms): string?
 
 ---@param set cudev.GpuSet?
 ---@param gpu cudev.Gpu
@@ -51,22 +51,22 @@ local function fails(where, gpu, is_fixed, whose)
 end
 
 ---@param gpu cudev.Gpu
----@param request cudev.Request
+---@param terms cudev.Terms
 ---@param is_fixed boolean
 ---@return string?
-local function conditions(gpu, request, is_fixed)
-  return fails(request.site.where, gpu, is_fixed, "the site's ") or fails(request.where, gpu, is_fixed, "")
+local function conditions(gpu, terms, is_fixed)
+  return fails(terms.site.where, gpu, is_fixed, "the site's ") or fails(terms.where, gpu, is_fixed, "")
 end
 
 ---@type cudev.Filter
-local function unusable(gpu, request)
+local function unusable(gpu, terms)
   if gpu.mig and gpu.mig[1] then
     return "split into MIG slices, which are offered instead"
   elseif gpu.mig then
     return "MIG is on, with no slices"
   elseif not gpu.uuid then
     return "its UUID is unknown"
-  elseif gpu.slice and request.count ~= 1 then
+  elseif gpu.slice and terms.count ~= 1 then
     return "a MIG slice goes only to a request for one GPU"
   elseif gpu.compute_mode == "prohibited" then
     return "its compute mode is prohibited"
@@ -83,65 +83,65 @@ local function full_name(gpu)
 end
 
 ---@type cudev.Filter
-local function unwanted(gpu, request)
-  if is_listed(request.site.exclude, gpu) then
+local function unwanted(gpu, terms)
+  if is_listed(terms.site.exclude, gpu) then
     return "excluded by the site's exclude"
-  elseif is_listed(request.exclude, gpu) then
+  elseif is_listed(terms.exclude, gpu) then
     return "excluded"
-  elseif request.gpus and not is_listed(request.gpus, gpu) then
-    return "not among the GPUs " .. request.gpus.text
-  elseif request.name and not full_name(gpu):lower():find(request.name:lower(), 1, true) then
-    return ('its name has no "%s"'):format(request.name)
+  elseif terms.gpus and not is_listed(terms.gpus, gpu) then
+    return "not among the GPUs " .. terms.gpus.text
+  elseif terms.name and not full_name(gpu):lower():find(terms.name:lower(), 1, true) then
+    return ('its name has no "%s"'):format(terms.name)
   end
 end
 
 ---@type cudev.Filter
-local function too_old(gpu, request)
-  if request.min_cc and (gpu.sm or 0) < request.min_cc then
-    local needed = units.format_capability(request.min_cc)
+local function too_old(gpu, terms)
+  if terms.min_cc and (gpu.sm or 0) < terms.min_cc then
+    local needed = units.format_capability(terms.min_cc)
     return ("compute capability %s, needs %s"):format(gpu.compute_capability or "unknown", needed)
   end
 end
 
 ---@type cudev.Filter
-local function too_small(gpu, request)
-  local needed, whole = request.min_free or 0, shares.capacity(gpu)
-  if request.share then
-    needed = math.max(needed, request.share.bytes or 0)
+local function too_small(gpu, terms)
+  local needed, whole = terms.min_free or 0, gpus.capacity(gpu)
+  if terms.share then
+    needed = math.max(needed, terms.share.bytes or 0)
   end
-  if (needed > 0 or request.share) and not gpu.memory_free then
+  if (needed > 0 or terms.share) and not gpu.memory_free then
     return "its free memory is unknown (the driver gives no figure)"
   elseif whole and whole < needed then
     return ("%s free of %s, needs %s"):format(size(gpu.memory_free), size(gpu.memory_total or whole), size(needed))
-  elseif request.least_cap and shares.asked(gpu, request.share) < request.least_cap then
-    return shares.too_small_a_cap(shares.asked(gpu, request.share), request)
+  elseif terms.least_cap and shares.asked(gpu, terms.share) < terms.least_cap then
+    return shares.too_small_a_cap(shares.asked(gpu, terms.share), terms)
   end
 end
 
 ---@type cudev.Filter
-local function load_unknown(gpu, request)
-  if request.max_util and not gpu.utilization then
+local function load_unknown(gpu, terms)
+  if terms.max_util and not gpu.utilization then
     return "its utilization is unknown"
   end
 end
 
 ---What no wait can cure.
 ---@type cudev.Filter
-function filters.lasting(gpu, request)
+function filters.lasting(gpu, terms)
   ---@type cudev.Filter[]
   local in_order = { health.out_of_service, unusable, unwanted, too_old, too_small, load_unknown }
   for _, filter in ipairs(in_order) do
-    local reason = filter(gpu, request)
+    local reason = filter(gpu, terms)
     if reason then
       return reason
     end
   end
-  return conditions(gpu, request, true)
+  return conditions(gpu, terms, true)
 end
 
 ---@type cudev.Filter
-local function short_of_memory(gpu, request)
-  local needed = shares.needed(gpu, request)
+local function short_of_memory(gpu, terms)
+  local needed = shares.needed(gpu, terms)
   if needed == 0 or gpu.memory_available >= needed then
     return nil
   elseif gpu.memory_available ~= gpu.memory_free then
@@ -151,13 +151,13 @@ local function short_of_memory(gpu, request)
 end
 
 ---@type cudev.Filter
-local function in_use(gpu, request)
-  local occupant, flags = idle.occupant(gpu, request)
+local function in_use(gpu, terms)
+  local occupant, flags = idle.occupant(gpu, terms)
   if not occupant then
     return nil
   end
   local sharing = "--share"
-  if request.idle or request.idle_for then
+  if terms.idle or terms.idle_for then
     sharing = "--share in place of --idle"
   end
   if flags then
@@ -167,45 +167,45 @@ local function in_use(gpu, request)
 end
 
 ---@type cudev.Filter
-function filters.not_idle(gpu, request)
+function filters.not_idle(gpu, terms)
   if gpu.leases[1] then
     return "shared by " .. holders.describe(gpu.leases[1])
   elseif not gpu.processes and not gpus.memory_used(gpu) then
     return "whether it is idle is unknown"
   end
-  return idle.locked_out(gpu, request) or in_use(gpu, request)
+  return idle.locked_out(gpu, terms) or in_use(gpu, terms)
 end
 
 ---@type cudev.Filter
-local function occupied(gpu, request)
-  if request.idle or request.idle_for then
-    return filters.not_idle(gpu, request)
+local function occupied(gpu, terms)
+  if terms.idle or terms.idle_for then
+    return filters.not_idle(gpu, terms)
   elseif gpus.admits_one_process(gpu) then
-    return idle.locked_out(gpu, request)
-  elseif request.kind == "lease" and not request.share and not request.nested then
+    return idle.locked_out(gpu, terms)
+  elseif terms.kind ~= "pick" and not terms.share and not terms.nested then
     -- Inside a lease, what runs on its GPUs is for the holder to manage.
-    return in_use(gpu, request)
+    return in_use(gpu, terms)
   end
 end
 
 ---@type cudev.Filter
-local function too_busy(gpu, request)
-  if request.max_util and gpu.utilization > request.max_util then
-    return ("%g%% utilization, needs at most %g%%"):format(gpu.utilization, request.max_util)
+local function too_busy(gpu, terms)
+  if terms.max_util and gpu.utilization > terms.max_util then
+    return ("%g%% utilization, needs at most %g%%"):format(gpu.utilization, terms.max_util)
   end
 end
 
 ---What its present load keeps a request from. The GPU has passed `lasting`.
 ---@type cudev.Filter
-function filters.transient(gpu, request)
+function filters.transient(gpu, terms)
   local lacks = {}
   for _, filter in ipairs({ short_of_memory, too_busy, occupied }) do
-    lacks[#lacks + 1] = filter(gpu, request)
+    lacks[#lacks + 1] = filter(gpu, terms)
   end
   if lacks[1] then
     return table.concat(lacks, "; ")
   end
-  return conditions(gpu, request, false)
+  return conditions(gpu, terms, false)
 end
 
 return filters

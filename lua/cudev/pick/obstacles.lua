@@ -34,14 +34,14 @@ local function held_by(group)
   return "held by " .. table.concat(tables.keys(users), ", ")
 end
 
----@param decision cudev.Decision
+---@param assessment cudev.Assessment
 ---@return cudev.Gpu[] eligible Those that are free but out of turn, then the leased ones, then the rest.
-local function most_telling_first(decision)
-  local awaited, out_of_turn, leased, rest = tables.set(decision.awaited), {}, {}, {}
-  for _, gpu in ipairs(decision.eligible) do
+local function most_telling_first(assessment)
+  local usable, out_of_turn, leased, rest = tables.set(assessment.usable), {}, {}, {}
+  for _, gpu in ipairs(assessment.eligible) do
     if gpu.leases[1] then
       table.insert(leased, gpu)
-    elseif awaited[gpu] then
+    elseif usable[gpu] then
       table.insert(out_of_turn, gpu)
     else
       table.insert(rest, gpu)
@@ -50,12 +50,12 @@ local function most_telling_first(decision)
   return tables.joined(tables.joined(out_of_turn, leased), rest)
 end
 
----@param decision cudev.Decision One that chose nothing.
----@return string
-return function(decision)
-  local fits, groups, order = tables.set(decision.candidates), {}, {}
-  for _, gpu in ipairs(tables.filter(most_telling_first(decision), function(gpu) return not fits[gpu] end)) do
-    local reason = decision.reasons[gpu]
+---@param assessment cudev.Assessment
+---@return string? obstacles nil if no one GPU has any.
+return function(assessment)
+  local fits, groups, order = tables.set(assessment.candidates), {}, {}
+  for _, gpu in ipairs(tables.filter(most_telling_first(assessment), function(gpu) return not fits[gpu] end)) do
+    local reason = assessment.reasons[gpu]
     if gpu.leases[1] then
       reason = LEASED
     end
@@ -73,7 +73,7 @@ return function(decision)
     return names_of(group) .. ": " .. reason
   end)
   if #clauses == 0 then
-    clauses[1] = decision.shortfall
+    return nil
   end
   return text.clip(table.concat(clauses, "; "), LONGEST)
 end

@@ -60,21 +60,29 @@ function policy.check_name(value)
   return nil, core.unknown_name("policy", value, policy.BUILT_IN)
 end
 
----@param value string|table What `check_name` passed.
----@return cudev.Policy
----@return string name
+---@param value any A request's.
+---@return boolean is_plain Whether it is one of those that look at nothing but the GPU's fields.
+function policy.is_plain(value) return value == nil or (value ~= "measured" and tables.set(policy.BUILT_IN)[value]) end
+
+---@class cudev.LoadedPolicy
+---@field code cudev.Policy
+---@field name string
+
+---@param value string|table? What `check_name` passed.
+---@return cudev.LoadedPolicy
 function policy.load(value)
+  value = value or "most-free"
   if type(value) == "table" then
-    return value, "the policy"
+    return { code = value, name = "the policy" }
   elseif tables.set(policy.BUILT_IN)[value] then
-    return require("cudev.policies." .. value), value
+    return { code = require("cudev.policies." .. value), name = value }
   end
   local loaded = files.run(value, "the policy")
   local flaw = check(loaded)
   if flaw then
     failure.raise("BAD_INPUT", "%s: %s", value, flaw)
   end
-  return loaded, value
+  return { code = loaded, name = value }
 end
 
 return policy

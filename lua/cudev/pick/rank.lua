@@ -7,56 +7,51 @@ local tables = require("cudev.util.tables")
 
 local rank = {}
 
----@param request cudev.Request
+---@param terms cudev.Terms
 ---@param member string
 ---@param ... any
 ---@return any, any
-local function consult(request, member, ...)
-  return failure.blame(("the %s of %s"):format(member, request.policy_name), request.policy[member], ...)
+local function consult(terms, member, ...)
+  return failure.blame(("the %s of %s"):format(member, terms.policy_name), terms.policy[member], ...)
 end
 
 ---@param gpu cudev.Gpu
----@param request cudev.Request
+---@param terms cudev.Terms
 ---@return string? reason
-function rank.refusal(gpu, request)
-  if request.policy.filter then
-    local ok, reason = consult(request, "filter", gpu, request)
+function rank.refusal(gpu, terms)
+  if terms.policy.filter then
+    local ok, reason = consult(terms, "filter", gpu, terms)
     if not ok then
-      return tostring(reason or ("refused by " .. request.policy_name))
+      return tostring(reason or ("refused by " .. terms.policy_name))
     end
   end
 end
 
 ---@param score number
----@param request cudev.Request
+---@param terms cudev.Terms
 ---@return string? words For a verdict.
-function rank.describe(score, request)
-  if not request.policy.describe then
+function rank.describe(score, terms)
+  if not terms.policy.describe then
     return ("score %g"):format(score)
   end
-  local words = consult(request, "describe", score)
+  local words = consult(terms, "describe", score)
   if words then
     return tostring(words)
   end
 end
 
 ---@param candidates cudev.Gpu[]
----@param request cudev.Request
+---@param terms cudev.Terms
 ---@return table<cudev.Gpu, number> scores
-function rank.scores(candidates, request)
+function rank.scores(candidates, terms)
   local scores = {}
-  if not request.policy.score then
+  if not terms.policy.score then
     return scores
   end
   for _, gpu in ipairs(candidates) do
-    local score = consult(request, "score", gpu, request)
+    local score = consult(terms, "score", gpu, terms)
     if score ~= nil and (type(score) ~= "number" or score ~= score) then
-      failure.raise(
-        "BAD_INPUT",
-        "the score of %s must be a number or nil, not %s",
-        request.policy_name,
-        tostring(score)
-      )
+      failure.raise("BAD_INPUT", "the score of %s must be a number or nil, not %s", terms.policy_name, tostring(score))
     end
     scores[gpu] = score
   end
@@ -79,14 +74,14 @@ local function take_best(ranked, count, tie, snapshot)
 end
 
 ---@param ranked cudev.Gpu[]
----@param request cudev.Request
+---@param terms cudev.Terms
 ---@param snapshot cudev.Snapshot
 ---@return cudev.Gpu[] chosen
-local function let_select(ranked, request, snapshot)
-  local selected = consult(request, "select", tables.merge(ranked), request, snapshot) or {}
+local function let_select(ranked, terms, snapshot)
+  local selected = consult(terms, "select", tables.merge(ranked), terms, snapshot) or {}
   local function refuse()
     local rule = "must return a list of at most %d of its candidates, each once"
-    failure.raise("BAD_INPUT", "the select of %s " .. rule, request.policy_name, request.count)
+    failure.raise("BAD_INPUT", "the select of %s " .. rule, terms.policy_name, terms.count)
   end
   if type(selected) ~= "table" then
     refuse()
@@ -96,7 +91,7 @@ local function let_select(ranked, request, snapshot)
     offered[gpu.uuid] = gpu
   end
   for i, gpu in ipairs(selected) do
-    if type(gpu) ~= "table" or not offered[gpu.uuid] or i > request.count then
+    if type(gpu) ~= "table" or not offered[gpu.uuid] or i > terms.count then
       refuse()
     end
     chosen[i], offered[gpu.uuid] = offered[gpu.uuid], nil
@@ -107,15 +102,18 @@ end
 ---@param candidates cudev.Gpu[]
 ---@param scores table<cudev.Gpu, number>
 ---@param count integer At most as many as there are.
----@param request cudev.Request
+---@param terms cudev.Terms
 ---@param snapshot cudev.Snapshot
 ---@return cudev.Gpu[] chosen Best first; fewer than `count` if the policy's select found no more.
-function rank.choose(candidates, scores, count, request, snapshot)
+function rank.choose(candidates, scores, count, terms, snapshot)
   local ranked = tables.merge(candidates)
   local is_healthy = tables.set(tables.filter(ranked, function(gpu) return #health.problems(gpu) == 0 end))
+  local is_packed = tables.set(tables.filter(ranked, function(gpu) return terms.packs and gpu.leases[1] end))
   table.sort(ranked, function(a, b)
     if is_healthy[a] ~= is_healthy[b] then
       return is_healthy[a] == true
+    elseif is_packed[a] ~= is_packed[b] then
+      return is_packed[a] == true
     elseif scores[a] ~= scores[b] then
       return scores[a] ~= nil and (scores[b] == nil or scores[a] > scores[b])
     elseif a.claims ~= b.claims then
@@ -124,22 +122,22 @@ function rank.choose(candidates, scores, count, request, snapshot)
     return gpus.by_index(a, b)
   end)
   local chosen
-  if request.policy.select then
+  if terms.policy.select then
     -- It is offered no more unhealthy GPUs than it must take, unless it finds too few among those.
-    local asked = tables.merge(request, { count = count })
+    local asked = tables.merge(terms, { count = count })
     local offered = tables.slice(ranked, 1, math.max(tables.count_keys(is_healthy), count))
     chosen = let_select(offered, asked, snapshot)
-    if #chosen < request.least and #offered < #ranked then
+    if #chosen < terms.least and #offered < #ranked then
       chosen = let_select(ranked, asked, snapshot)
     end
   else
     local function tie(a, b)
-      local is_as_healthy = is_healthy[a] == is_healthy[b]
-      return is_as_healthy and scores[a] == scores[b] and a.claims == b.claims
+      local is_alike = is_healthy[a] == is_healthy[b] and is_packed[a] == is_packed[b]
+      return is_alike and scores[a] == scores[b] and a.claims == b.claims
     end
     chosen = take_best(ranked, count, tie, snapshot)
   end
-  if request.count == "all" then
+  if terms.count == "all" then
     table.sort(chosen, gpus.by_index)
   end
   return chosen

@@ -2,37 +2,17 @@
 
 local gpus = require("cudev.machine.gpus")
 local holders = require("cudev.lease.holders")
+local share_bytes = require("cudev.schedule.shares").bytes
 local tables = require("cudev.util.tables")
 local units = require("cudev.util.units")
 
 local shares = {}
 
----A GPU's idle use wanders by a few MiB, so that the last of n shares of 1/n finds a little less than the first.
-local FRACTION_SLACK = 0.02
-
----@param gpu cudev.Gpu
----@return integer? bytes What jobs can have between them: all but the driver's reserve.
-function shares.capacity(gpu)
-  if gpu.memory_free and gpu.memory_used then
-    return gpu.memory_free + gpu.memory_used
-  end
-  return gpu.memory_total or gpu.memory_free
-end
-
 ---@param gpu cudev.Gpu
 ---@param share cudev.Share?
 ---@return integer asked 0 for no share, or if the GPU's memory is unknown.
 ---@return integer least What will do.
-local function bytes_of(gpu, share)
-  local capacity = shares.capacity(gpu)
-  if not share or not capacity then
-    return 0, 0
-  elseif share.bytes then
-    return share.bytes, share.bytes
-  end
-  local asked = math.floor(share.fraction * capacity)
-  return asked, math.ceil(math.max(asked - FRACTION_SLACK * capacity, 0.9 * asked))
-end
+local function bytes_of(gpu, share) return share_bytes(share, gpus.capacity(gpu)) end
 
 ---@param gpu cudev.Gpu
 ---@param share cudev.Share
@@ -40,15 +20,12 @@ end
 function shares.asked(gpu, share) return (bytes_of(gpu, share)) end
 
 ---@param bytes integer
----@param request cudev.Request
+---@param terms cudev.Terms
 ---@return string reason
-function shares.too_small_a_cap(bytes, request)
+function shares.too_small_a_cap(bytes, terms)
   local size = units.format_size
-  local reason = ("a cap of %s cannot hold a CUDA context; the least is %s"):format(
-    size(bytes),
-    size(request.least_cap)
-  )
-  if request.site.enforce then
+  local reason = ("a cap of %s cannot hold a CUDA context; the least is %s"):format(size(bytes), size(terms.least_cap))
+  if terms.site.enforce then
     return reason .. ", and the site's rules make every share a cap"
   end
   return reason
@@ -57,7 +34,7 @@ end
 ---@param gpu cudev.Gpu
 ---@return integer bytes What no lease has been promised.
 local function unpromised(gpu)
-  local left = shares.capacity(gpu) or 0
+  local left = gpus.capacity(gpu) or 0
   for _, lease in ipairs(gpu.leases) do
     left = left - (lease.share or 0)
   end
@@ -74,29 +51,34 @@ function shares.room(gpu) return math.min(gpu.memory_available or 0, unpromised(
 function shares.promise(gpu, share) return math.min(bytes_of(gpu, share), shares.room(gpu)) end
 
 ---@param gpu cudev.Gpu
----@param request cudev.Request
+---@param terms cudev.Terms
 ---@return integer bytes The least that must be available.
-function shares.needed(gpu, request)
-  local _, least = bytes_of(gpu, request.share)
-  return math.max(request.min_free or 0, least)
+function shares.needed(gpu, terms)
+  local _, least = bytes_of(gpu, terms.share)
+  return math.max(terms.min_free or 0, least)
 end
+
+---@param gpu cudev.Gpu
+---@param terms cudev.Terms
+---@return boolean? needs Whether even a share there cannot start beside another lease.
+function shares.needs_it_alone(gpu, terms) return gpus.admits_one_process(gpu) or terms.verify end
 
 ---What leases alone keep a request from, which can be told without asking the driver again.
 ---@param gpu cudev.Gpu
----@param request cudev.Request
+---@param terms cudev.Terms
 ---@return string? reason
-function shares.conflict(gpu, request)
-  local wants_it_whole = request.kind == "lease" and not request.share
+function shares.conflict(gpu, terms)
+  local wants_it_whole = terms.kind ~= "pick" and not terms.share
   for _, lease in ipairs(gpu.leases) do
     if not lease.share then
       return "leased to " .. holders.describe(lease)
     elseif wants_it_whole or gpus.admits_one_process(gpu) then
       return "shared by " .. holders.describe(lease)
-    elseif request.verify then
+    elseif terms.verify then
       return "cannot be verified while it is shared by " .. holders.describe(lease)
     end
   end
-  local _, least = bytes_of(gpu, request.share)
+  local _, least = bytes_of(gpu, terms.share)
   if gpu.leases[1] and unpromised(gpu) < least then
     local size = units.format_size
     return ("%s not promised to others, needs %s"):format(size(unpromised(gpu)), size(least))
@@ -108,7 +90,7 @@ end
 ---@return cudev.Gpu emptied As it would be with all its other jobs gone.
 function shares.emptied(gpu, staying)
   local emptied = tables.merge(gpu, { processes = staying, leases = {} })
-  local capacity, used = shares.capacity(gpu), gpus.memory_listed(emptied)
+  local capacity, used = gpus.capacity(gpu), gpus.memory_listed(emptied)
   if capacity then
     emptied.memory_used, emptied.memory_free, emptied.memory_available = used, capacity - used, capacity - used
   end

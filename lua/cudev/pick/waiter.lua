@@ -1,234 +1,219 @@
--- Waiting between two attempts.
+-- A request of this process's own, while it waits.
 --
--- A waiter keeps a record in the queue, and sleeps until a record that is in its way has gone. Then it reads the
--- ledger, and asks for another attempt only if that leaves it enough GPUs.
---
--- Waiters of one user that ask for the same form a line. None of them can start before the first, so the rest only
--- watch those ahead of them go. A sweep of a thousand runs thus wakes one process for each release.
+-- It keeps its need in the ledger. Only each user's first waiter watches the ledger closely. When the plan starts
+-- another of that user's, it rings that one's bell; and when it leaves, that of the next. The rest sleep, and look
+-- again the more rarely the further back they are. So a release wakes two processes of a sweep of a thousand runs.
 
-local Queue = require("cudev.lease.queue")
-local core = require("cudev.core")
+local Urgency = require("cudev.schedule.urgency")
 local failure = require("cudev.util.failure")
 local holders = require("cudev.lease.holders")
 local ledger = require("cudev.lease.ledger")
+local needs = require("cudev.pick.needs")
 local records = require("cudev.lease.records")
 local shares = require("cudev.pick.shares")
+local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
-local text = require("cudev.util.text")
+local terms = require("cudev.pick.terms")
+local turn_of = require("cudev.pick.turn")
+local waiters = require("cudev.lease.waiters")
 
-local system = core.system
-
----Seconds between two looks at the records in its way; between two readings of the ledger when none of those goes;
----and between two signs of life. The first two are multiplied by its distance from its user's front.
+---Seconds between two glances at the ledger; between two looks when it shows no change; and between two signs of life.
 local POLL, RECHECK, HEARTBEAT = 0.015, 0.25, 1
----A submitted job may wait for days, so after a second it looks as rarely as a waiter that is this far back.
-local UNATTENDED_DISTANCE = 6
 
 ---@class cudev.Waiter
 ---@field pending cudev.Pending
----@field record cudev.Record? What it has published; a pick publishes nothing.
----@field entry cudev.Entry?
----@field later_grants table<string, true> The leases that it has seen go to others.
----@field changed_at number When something in its way last went.
+---@field notice cudev.Notice? A pick publishes none.
+---@field urgency cudev.Urgency
+---@field filters string Those of the site, at the last assessment.
+---@field first_filters string The same, when it began to wait.
+---@field changed_at number When the ledger was last seen to change.
 ---@field touched_at number
 local Waiter = {}
 Waiter.__index = Waiter
 
----@param pending cudev.Pending
----@return cudev.Waiter
-function Waiter.new(pending)
-  return setmetatable({ pending = pending, later_grants = {}, changed_at = -math.huge, touched_at = 0 }, Waiter)
+---@return cudev.Need[] before This user's other waiters that came earlier, in order.
+---@return cudev.Need[] after
+function Waiter:neighbours()
+  local pending, before, after = self.pending, {}, {}
+  for _, need in ipairs(pending.turn and pending.turn.world.waiting or {}) do
+    if need.file and need.user == system.uid() and not need.queue then
+      table.insert(need.since < pending.asked and before or after, need)
+    end
+  end
+  return before, after
+end
+
+---@param starts cudev.Start[]
+local function ring_starters(starts)
+  for _, start in ipairs(starts) do
+    if start.need.file and start.need.user == system.uid() and not start.need.queue then
+      ledger.ring(start.need.file)
+    end
+  end
+end
+
+---Of two that leave together, the later one finds the true next.
+local function ring_first()
+  for _, name in ipairs(ledger.read().waiters[system.uid()] or {}) do
+    if records.shape_of(name) and waiters.find(name) then
+      return ledger.ring(name)
+    end
+  end
 end
 
 function Waiter:__close()
-  if self.entry then
-    self.entry:withdraw()
+  if self.notice then
+    self.notice:withdraw()
+    failure.catch(ring_first)
   end
 end
 
----@param request cudev.Request
----@param decision cudev.Decision
----@param holdings cudev.Holdings
----@return string? line nil also for a process that has a lease, which may pass a waiter that others cannot.
-local function line_of(request, decision, holdings)
-  local likeness = require("cudev.pick.likeness")(request)
-  if not likeness or holdings:is_holder() then
-    return nil
-  end
-  local uuids = table.concat(tables.pluck(decision.eligible, "uuid"))
-  return text.digest(("%d %s %s %s"):format(system.uid(), holdings:scope_id(), uuids, likeness))
-end
-
----@param decision cudev.Decision
----@param holdings cudev.Holdings
----@return cudev.Gpu[] wanted Those that are worth keeping from others: none, if they would not be enough.
-function Waiter:worth_keeping(decision, holdings)
-  local request = self.pending.request
-  local gives_up = (system.wall_clock() + self.pending.deadline - system.steady_clock()) * 1e6
-  local wanted = tables.filter(decision.awaited, function(gpu)
-    local outlasting = tables.filter(
-      holdings.leases[gpu.uuid] or {},
-      function(lease) return lease["until"] and lease["until"] > gives_up end
-    )
-    return not outlasting[1]
-      or not shares.conflict(tables.merge(gpu, { leases = tables.map(outlasting, holders.of) }), request)
-  end)
-  if #wanted < request.least then
-    return {}
-  end
-  return wanted
-end
-
----A user's first waiter becomes urgent once it has seen twice as many later grants as the machine has GPUs.
----@param decision cudev.Decision
----@param holdings cudev.Holdings
-function Waiter:count_grants(decision, holdings)
-  local place = self.pending.place
-  local first = holdings.queue and holdings.queue:first_of(system.uid())
-  if place.is_urgent or (first and first.since < place.since) then
+---Publishes its need, if that has changed, and wakes those whom the plan starts.
+function Waiter:announce()
+  local pending, turn = self.pending, self.pending.turn
+  if not turn then
     return
   end
-  for _, gpu in ipairs(decision.eligible) do
-    for _, lease in ipairs(holdings.leases[gpu.uuid] or {}) do
-      if lease.since > place.since then
-        self.later_grants[lease.id] = true
-      end
+  local is_first = turn.plan.firsts[system.uid()] == turn.need
+  if self.urgency:look(is_first or nil, turn.need, turn.world) then
+    pending.is_urgent, turn.need.is_urgent = true, true
+  end
+  self.notice = self.notice or waiters.notice(pending.asked, { note = pending.request.note, command = pending.command })
+  local old_shape = self.notice.shape
+  if self.notice:publish({ turn.need }, turn.world.gpus, pending.holdings.scope) and old_shape then
+    local _, after = self:neighbours() -- the next that asks for the same would find the same news
+    local follower = tables.find(after, function(need) return need.shape == old_shape end)
+    if follower then
+      ledger.ring(follower.file)
     end
   end
-  place.is_urgent = tables.count_keys(self.later_grants) >= 2 * #decision.survey.snapshot.gpus
+  ring_starters(turn.plan.starts)
 end
 
----A record never changes, so any news takes a new one, with the old place in the queue.
----@param decision cudev.Decision
----@param holdings cudev.Holdings
-function Waiter:enrol(decision, holdings)
-  local request, place, old = self.pending.request, self.pending.place, self.record
-  self:count_grants(decision, holdings)
-  local wanted = self:worth_keeping(decision, holdings)
-  local uuids = tables.pluck(wanted, "uuid")
-  if old and table.concat(old.gpus) == table.concat(uuids) and (old.urgent or not place.is_urgent) then
-    return
+---@return number seconds Until it looks again unasked.
+---@return boolean watches Whether it glances at the ledger meanwhile.
+---@return string? previous The file of the waiter just before it.
+function Waiter:pace()
+  local before, turn, shapes, count = self:neighbours(), self.pending.turn, {}, 0
+  if not turn or not before[1] or turn.plan.firsts[system.uid()] == turn.need then
+    -- The driver learns late that a job has gone, so a look that failed just after a change is soon repeated.
+    return math.min(math.max(system.steady_clock() - self.changed_at, POLL), RECHECK), true
   end
-  local record = records.new("waiter", request, holdings.scope)
-  record.since, record.line = place.since, line_of(request, decision, holdings)
-  record.gpus, record.count, record.max_held = uuids, request.least, holdings:limit(request)
-  if place.is_urgent then
-    record.urgent = 1
+  for _, need in ipairs(before) do
+    shapes[need.shape or need.id], count = true, count + need.copies
   end
-  if request.share and wanted[1] then
-    record.share = shares.promise(shares.emptied(wanted[1], {}), request.share)
+  local previous = waiters.before(self.pending.found, self.pending.asked)
+  if shapes[self.notice.shape] then
+    return (1 + count) * HEARTBEAT, false, previous
   end
-  local entry = failure.check(ledger.publish(record))
-  self:__close()
-  self.record, self.entry = record, entry
+  return (1 + tables.count_keys(shapes)) * RECHECK, false, previous
 end
 
----@param seconds number
----@return boolean goes_on False once the deadline has passed, or its record has gone, as at a logout.
-function Waiter:sleep(seconds)
-  local deadline = self.pending.deadline
-  local wakes = math.min(system.steady_clock() + seconds, deadline)
+---@param previous string?
+---@return boolean is_as_it_was False if its record has gone, as at a logout, or so has the waiter before it.
+function Waiter:beat(previous)
+  self.touched_at = system.steady_clock()
+  return (not self.notice or self.notice:touch()) and (not previous or waiters.find(previous) ~= nil)
+end
+
+---Returns when it is rung, the ledger has changed, or it is time to look anyway.
+function Waiter:sleep()
+  local seconds, watches, previous = self:pace()
+  local wakes = math.min(system.steady_clock() + seconds, self.pending.deadline)
   repeat
-    system.sleep(math.min(wakes - system.steady_clock(), HEARTBEAT))
-    local now = system.steady_clock()
-    if self.record and now - self.touched_at >= HEARTBEAT then
-      self.touched_at = now
-      if not self.entry:touch() then
-        self.record = nil
-        return false
-      end
-    end
-  until now >= wakes
-  return wakes < deadline
-end
-
----Sleeps until all of them have gone.
----@param ahead string[] The waiters before it in its line.
----@return boolean has_slept
-function Waiter:follow(ahead)
-  local has_slept = false
-  for position, name in ipairs(ahead) do
-    while Queue.find(name) do
-      has_slept = true
-      -- Each of those in between takes about two polls to start.
-      if not self:sleep(math.min((1 + 2 * (#ahead - position)) * POLL, HEARTBEAT)) then
-        return true
-      end
-    end
-  end
-  return has_slept
-end
-
----Sleeps until a lease or a waiter that is in its way has gone, or for so long.
----@param holdings cudev.Holdings
----@param distance integer
----@param seconds number
-function Waiter:watch(holdings, distance, seconds)
-  local in_its_way = tables.merge((holdings.queue or {}).played or {})
-  for _, lease in pairs(holdings.live) do
-    in_its_way[#in_its_way + 1] = lease
-  end
-  local ends = system.steady_clock() + distance * seconds
-  while self:sleep(distance * POLL) and system.steady_clock() < ends do
-    if tables.find(in_its_way, function(record) return not ledger.is_alive(record) end) then
+    local until_beat = self.touched_at + HEARTBEAT - system.steady_clock()
+    local pause = math.min(wakes - system.steady_clock(), watches and POLL or until_beat)
+    if ledger.await_bell(self.notice and self.notice.bell, pause) then
+      self.changed_at = system.steady_clock()
+      return
+    elseif system.steady_clock() >= self.touched_at + HEARTBEAT and not self:beat(previous) then
+      return
+    elseif watches and ledger.has_changed(self.pending.found) then
       self.changed_at = system.steady_clock()
       return
     end
-  end
+  until system.steady_clock() >= wakes
 end
 
----@param holdings cudev.Holdings
----@param seconds number
-function Waiter:pause(holdings, seconds)
-  local ahead, other_lines = {}, 0
-  if holdings.queue then
-    ahead, other_lines = holdings.queue:own_earlier(self.record and self.record.line)
-  end
-  local distance = 1 + other_lines
-  if self.pending.request.is_unattended and records.now() - self.pending.place.since > 1e6 then
-    distance = math.max(distance, UNATTENDED_DISTANCE)
-  end
-  if not self:follow(ahead) then
-    self:watch(holdings, distance, seconds)
-  end
-end
-
----@param decision cudev.Decision
----@param holdings cudev.Holdings
----@return boolean
-function Waiter:is_worth_an_attempt(decision, holdings)
-  local request, now = self.pending.request, system.steady_clock()
-  local unleased = tables.filter(decision.eligible, function(gpu)
-    gpu.leases = tables.map(holdings.leases[gpu.uuid] or {}, holders.of)
+---@return boolean may_have_news Whether a GPU that no lease keeps from it did not fit, or no longer may.
+function Waiter:should_ask_driver()
+  local pending, now, may_have_news = self.pending, system.steady_clock(), false
+  local is_usable = tables.set(pending.assessment.usable)
+  for _, gpu in ipairs(pending.assessment.eligible) do
+    gpu.leases = tables.map(pending.holdings.leases[gpu.uuid] or {}, holders.of)
     if gpu.leases[1] then
-      self.pending.seen.leased_at[gpu.uuid], self.pending.seen.idle_since[gpu.uuid] = now, nil
+      pending.seen.leased_at[gpu.uuid], pending.seen.idle_since[gpu.uuid] = now, nil
     end
-    return not shares.conflict(gpu, request)
-  end)
-  local open = tables.filter(unleased, function(gpu) return not holdings:out_of_turn(gpu, request) end)
-  -- Even where it cannot start, the driver may have news of the GPUs that it keeps from others.
-  return #open >= request.least or (#unleased > 0 and now - decision.survey.taken >= HEARTBEAT)
+    local is_ready = pending.turn and is_usable[gpu] and not pending.assessment.busy[gpu.uuid]
+    if not shares.conflict(gpu, pending.terms) then
+      may_have_news = may_have_news or not is_ready or now - pending.assessment.survey.taken >= HEARTBEAT
+    end
+  end
+  return may_have_news or terms.site_filters(pending.terms) ~= self.filters
 end
 
----Returns when another attempt is worth making, or the deadline has passed.
----@param decision cudev.Decision The last one.
----@param holdings cudev.Holdings What it was made from.
----@param read fun(): cudev.Holdings
-function Waiter:wait(decision, holdings, read)
-  -- The driver learns late that a job has gone, so an attempt that failed just after a change is soon repeated.
-  local seconds = math.min(system.steady_clock() - self.changed_at, RECHECK)
+---The plan comes first, from what the driver last said, since most looks end there.
+---@param is_last boolean
+---@return cudev.Grant?
+function Waiter:look(is_last)
+  local pending = self.pending
+  pending:read()
+  if not is_last and not self:should_ask_driver() then
+    if not pending.turn then
+      return nil
+    end
+    pending.turn = turn_of(pending, needs.of(pending.terms, pending.assessment, pending.holdings))
+    if not pending.turn.start then
+      return nil
+    end
+  end
+  self.filters = terms.site_filters(pending.terms)
+  return pending:look()
+end
+
+---What the site's files say may change again, so a request that they have come to refuse goes on waiting.
+---@param is_last boolean
+---@return cudev.Grant?
+function Waiter:look_patiently(is_last)
+  local pending = self.pending
+  local grant, problem = failure.catch(self.look, self, is_last)
+  if problem and (is_last or not problem.is_of_settings) then
+    error(problem, 0)
+  elseif problem and pending.turn then
+    pending.turn = turn_of(pending, needs.blocked(pending.request, problem.message))
+  end
+  return grant
+end
+
+---@return boolean goes_on It does even where no GPU could fit, if that is the site's doing.
+function Waiter:goes_on()
+  local pending = self.pending
+  local is_shut_out = self.filters ~= self.first_filters or pending.terms.least > (pending.terms.max_held or math.huge)
+  return pending:may_wait() or (is_shut_out and pending.request.wait ~= nil)
+end
+
+---@param pending cudev.Pending One whose first look has found nothing.
+---@return cudev.Grant? grant nil if it gives up.
+return function(pending)
+  local filters, assessment = terms.site_filters(pending.terms), pending.assessment
+  local self <close> = setmetatable({ pending = pending, filters = filters, first_filters = filters }, Waiter)
+  self.urgency, self.changed_at, self.touched_at = Urgency.new(), -math.huge, system.steady_clock()
+  if assessment.not_idle_long_enough > 0 then
+    -- A GPU can be seen idle for that long only by watching it for that long.
+    pending.deadline = math.max(pending.deadline, assessment.survey.taken + pending.terms.idle_for)
+  end
+  self:announce()
+  if pending.on_wait then
+    pending.on_wait(require("cudev.pick.obstacles")(assessment) or pending.shortfall)
+  end
   repeat
-    if self.pending.request.kind == "lease" then
-      self:enrol(decision, holdings)
+    self:sleep()
+    local is_last = system.steady_clock() >= pending.deadline
+    local grant = self:look_patiently(is_last)
+    if grant then
+      ring_starters(pending.turn and pending.turn.plan.starts or {})
+      return grant
     end
-    local request = self.pending.request
-    if request.on_wait then
-      local function is_within_limit(gpu) return not holdings:over_limit({ gpu }, request) end
-      request.on_wait(decision, tables.filter(self:worth_keeping(decision, holdings), is_within_limit))
-    end
-    self:pause(holdings, seconds)
-    holdings, seconds = read(), RECHECK
-  until system.steady_clock() >= self.pending.deadline or self:is_worth_an_attempt(decision, holdings)
+    self:announce()
+  until is_last or not self:goes_on()
 end
-
-return Waiter

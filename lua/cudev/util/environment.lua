@@ -24,6 +24,32 @@ function environment.entries(variables)
   return tables.map(tables.keys(variables), function(name) return name .. "=" .. variables[name] end)
 end
 
+---@param variables table<string, string>
+local function replace(variables)
+  local before = environment.variables()
+  for name in pairs(tables.merge(before, variables)) do
+    if before[name] ~= variables[name] then
+      system.set_variable(name, variables[name])
+    end
+  end
+end
+
+---Gives this process those variables alone, and that working folder, until the result is closed.
+---@param variables table<string, string>
+---@param folder string
+---@return table guard
+---@return string? problem Why the folder could not be entered.
+function environment.enter(variables, folder)
+  local own, own_folder = environment.variables(), system.folder() or "/"
+  local function leave()
+    replace(own)
+    system.enter_folder(own_folder)
+  end
+  local guard = setmetatable({}, { __close = leave })
+  replace(variables)
+  return guard, (select(2, system.enter_folder(folder)))
+end
+
 ---@param name string
 ---@return string? value nil also if it is empty.
 function environment.get(name)

@@ -8,6 +8,7 @@ local failure = {}
 ---@field details string[]? More lines, such as each GPU's verdict.
 ---@field unanswered boolean? A TIMEOUT that is the driver's, not a wait's.
 ---@field is_of_settings boolean? A file of configuration or rules is at fault, and so every request fails alike.
+---@field is_for_want_of_room boolean? The disk is full.
 local Failure = {}
 
 ---@return string
@@ -53,6 +54,22 @@ function failure.check(value, message, code)
     failure.throw({ code = code, message = message or "", unanswered = code == "TIMEOUT" })
   end
   return value
+end
+
+---Like pcall, for failures alone. Any other error goes on.
+---@generic T
+---@param work fun(...): T
+---@param ... any
+---@return T? result
+---@return cudev.Failure? problem
+function failure.catch(work, ...)
+  local ok, result = pcall(work, ...)
+  if ok then
+    return result
+  elseif not failure.is(result) then
+    error(result, 0)
+  end
+  return nil, result --[[@as any]]
 end
 
 ---Runs a user's code, and turns an error in it into BAD_INPUT.

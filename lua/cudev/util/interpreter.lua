@@ -1,7 +1,6 @@
 -- Runs a function of one of cudev's modules in a new interpreter, which finds the modules that this one finds.
 -- It is for the command line: in a program that embeds Lua, /proc/self/exe is that program.
 
-local environment = require("cudev.util.environment")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 
@@ -40,17 +39,6 @@ function interpreter.program(name, variables, module, ...)
   variables.LUA_INIT, variables.LUA_INIT_5_4 = nil, nil
   local call = ("require(%q)(%s)"):format(module, table.concat(arguments, ","))
   return { path = "/proc/self/exe", words = { name, "-e", call }, variables = variables }
-end
-
----Starts it as no child of this process, with every signal blocked.
----@param program cudev.Program
----@param descriptors (integer|file*)[] These become 3, 4 and on.
-function interpreter.start_daemon(program, descriptors)
-  local entries, all = environment.entries(program.variables), tables.joined({ -1, -1, -1 }, descriptors)
-  local started, message = system.spawn("daemon", program.path, program.words, entries, all)
-  if not started then
-    require("cudev.util.failure").raise("IO", "cannot start %s: %s", program.words[1], message)
-  end
 end
 
 return interpreter

@@ -20,6 +20,16 @@ function options.positive(value)
   return number
 end
 
+---@param value any
+---@return integer?
+---@return string?
+function options.whole(value)
+  if tonumber(value) == 0 then
+    return 0
+  end
+  return options.positive(value), tostring(value) .. " is not a whole number"
+end
+
 ---@param kind type
 ---@return fun(value: any): any, string?
 function options.typed(kind)

@@ -15,6 +15,7 @@ processes.SIGNALS = {
   KILL = 9,
   USR1 = 10,
   SEGV = 11,
+  USR2 = 12,
   PIPE = 13,
   TERM = 15,
   CHLD = 17,
@@ -27,6 +28,7 @@ processes.SIGNALS = {
 ---@class cudev.ProcessState
 ---@field pid integer
 ---@field parent integer
+---@field session integer
 ---@field started integer In clock ticks since the boot. With the id, it tells a process from every other.
 
 ---@param pid integer
@@ -37,16 +39,31 @@ function processes.read(pid, file)
   return opened and opened:read("a")
 end
 
-local STAT = "^%d+ %(.*%) (%S) (%d+)" .. (" %S+"):rep(15) .. " (%d+) %S+ (%d+)"
+local STAT = "^%d+ %(.*%) (%S) (%d+) %S+ (%d+)" .. (" %S+"):rep(13) .. " (%d+) %S+ (%d+)"
 
 ---@param pid integer
 ---@return cudev.ProcessState? state nil if it has ended.
 function processes.find(pid)
-  local state, parent, threads, started = (processes.read(pid, "stat") or ""):match(STAT)
+  local state, parent, session, threads, started = (processes.read(pid, "stat") or ""):match(STAT)
   if not state or (state:find("[ZX]") and tonumber(threads) <= 1) then
     return nil
   end
-  return { pid = pid, parent = tonumber(parent), started = tonumber(started) }
+  return { pid = pid, parent = tonumber(parent), session = tonumber(session), started = tonumber(started) }
+end
+
+---@return string id Of this start of the machine.
+function processes.boot() return require("cudev.util.files").first_line("/proc/sys/kernel/random/boot_id") or "" end
+
+---@return integer pid The last that was given to a new process.
+function processes.last_id()
+  return math.tointeger(tonumber((require("cudev.util.files").first_line("/proc/loadavg") or ""):match("%d+$") or 0))
+    or 0
+end
+
+---@return string name It tells this process's session from every other, before and since.
+function processes.own_session()
+  local session = (processes.find(system.pid()) or {}).session or 0
+  return ("%s %d %s"):format(processes.boot():sub(1, 8), session, (processes.find(session) or {}).started)
 end
 
 ---@return integer[]

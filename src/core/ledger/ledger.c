@@ -83,10 +83,20 @@ bool cudev_ledger_touch(const cudev_entry *entry)
     return entry->fork_generation && utimensat(AT_FDCWD, entry->path, NULL, 0) == 0;
 }
 
+/* With its bell, if it has one. */
+static void remove_record(const char *path)
+{
+    char bell[PATH_MAX + NAME_MAX + 3];
+    const char *name = strrchr(path, '/') + 1;
+    snprintf(bell, sizeof bell, "%.*s.%s", (int)(name - path), path, name);
+    unlink(bell);
+    unlink(path);
+}
+
 void cudev_ledger_withdraw(cudev_entry *entry)
 {
     if (entry->fork_generation == cudev_fork_generation())
-        unlink(entry->path);
+        remove_record(entry->path);
     cudev_ledger_leave(entry);
 }
 
@@ -139,7 +149,7 @@ cudev_status cudev_ledger_read(const char *folder, const char *name, cudev_readi
     if (read_record(fd, out)) {
         out->is_alive = is_alive(&out->record, fd);
         if (!out->is_alive && may_remove(out))
-            unlink(path);
+            remove_record(path);
     }
     close(fd);
     return CUDEV_OK;

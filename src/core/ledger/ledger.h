@@ -1,6 +1,6 @@
 /* One folder of the ledger, which all users share. It has a small file for each lease, waiter, claim and
- * reservation, and no lock of its own, since a stopped process would hold it. lua/cudev/lease/ has the
- * protocol. */
+ * reservation, and no lock of its own, since a stopped process would hold it. A record may have a bell, a
+ * FIFO of the same name with a dot before it. lua/cudev/lease/ has the protocol. */
 #ifndef CUDEV_CORE_LEDGER_LEDGER_H
 #define CUDEV_CORE_LEDGER_LEDGER_H
 

@@ -70,6 +70,12 @@ size_t cudev_record_format(const cudev_record *record, char out[CUDEV_RECORD_LIM
 #define WRITE_NUMBER(name)                                                               \
     if (record->name && !append(out, &length, #name "=%lld\n", (long long)record->name)) \
         return 0;
-    CUDEV_RECORD_FIELDS(WRITE_TEXT, WRITE_NUMBER)
+#define WRITE_PADDED(name) append(out, &length, #name "=%018lld\n", (long long)record->name);
+    if (record->kind && !strcmp(record->kind, "lease")) {
+        CUDEV_RECORD_CHANGING_FIELDS(WRITE_PADDED)
+    } else {
+        CUDEV_RECORD_CHANGING_FIELDS(WRITE_NUMBER)
+    }
+    CUDEV_RECORD_LASTING_FIELDS(WRITE_TEXT, WRITE_NUMBER)
     return length;
 }

@@ -10,11 +10,19 @@ enum { CUDEV_RECORD_FORMAT = 1, CUDEV_RECORD_LIMIT = 65536 };
 
 /* Times are microseconds since 1970. */
 /* clang-format off */
+#define CUDEV_RECORD_LASTING_FIELDS(TEXT, NUMBER) \
+    TEXT(kind) TEXT(id) TEXT(state) TEXT(gpus) TEXT(within) TEXT(command) TEXT(note) TEXT(visible) TEXT(sizes) \
+    TEXT(needs) NUMBER(share) NUMBER(count) NUMBER(max_held) NUMBER(pid_namespace) NUMBER(since) NUMBER(until) \
+    NUMBER(urgent) NUMBER(cap) NUMBER(advisory) NUMBER(backfill)
+/* A lease has all of these, first and with 18 digits each, so that they can be changed in place. */
+#define CUDEV_RECORD_CHANGING_FIELDS(NUMBER) \
+    NUMBER(pid) NUMBER(parent) NUMBER(pid_start) NUMBER(deadline) NUMBER(idle_since)
 #define CUDEV_RECORD_FIELDS(TEXT, NUMBER) \
-    TEXT(kind) TEXT(id) TEXT(gpus) TEXT(within) TEXT(command) TEXT(note) TEXT(visible) TEXT(idle) \
-    NUMBER(share) NUMBER(count) NUMBER(max_held) NUMBER(pid) NUMBER(pid_namespace) NUMBER(since) NUMBER(until) \
-    NUMBER(urgent) NUMBER(cap) NUMBER(deadline) NUMBER(pid_start)
+    CUDEV_RECORD_CHANGING_FIELDS(NUMBER) CUDEV_RECORD_LASTING_FIELDS(TEXT, NUMBER)
 /* clang-format on */
+
+/* How a lease's record begins. */
+#define CUDEV_RECORD_LEASE_START "cudev-ledger=1\npid=%018d\nparent=%018d\n"
 
 #define CUDEV_RECORD_TEXT(name) const char *name;
 #define CUDEV_RECORD_NUMBER(name) int64_t name;

@@ -213,13 +213,11 @@ local function queue_part(scene, width)
     if waiter.share then
       wants = ("%d x %s"):format(waiter.count or 1, units.format_size(waiter.share))
     end
-    return row(
-      waiter.user,
-      wants,
-      (wording.time(waiter):gsub("^for ", "")),
-      waiter.reason or "",
-      waiter.note or waiter.command or ""
-    )
+    local words, waited = waiter.note or waiter.command or "", wording.time(waiter):gsub("^for ", "")
+    if (waiter.requests or 1) > 1 then
+      words = ("%d jobs: %s"):format(waiter.requests, words)
+    end
+    return row(waiter.user, wants, waited, wording.prospects(waiter) or "", words)
   end
   return part_of(row("WAITING", "WANTS", "FOR", "WHY", "COMMAND"), waiters, line_of)
 end

@@ -2,7 +2,6 @@
 
 local Backoff = require("cudev.machine.backoff")
 local Charts = require("cudev.cli.top.charts")
-local Store = require("cudev.jobs.store")
 local failure = require("cudev.util.failure")
 local replay = require("cudev.machine.replay")
 local snapshot = require("cudev.machine.snapshot")
@@ -72,11 +71,13 @@ function Watcher:read_jobs()
     self.store:close()
     self.store = nil
   end
-  self.store = self.store or Store.find(STORE_SECONDS)
+  self.store = self.store or require("cudev.jobs.open").existing(STORE_SECONDS)
   if not self.store then
     return {}, 0
   end
-  return require("cudev.jobs.history").unfinished(self.store, MOST_JOBS)
+  require("cudev.jobs.settle").all(self.store)
+  local rows, count = require("cudev.store.history").unfinished(self.store, MOST_JOBS)
+  return require("cudev.jobs.listing").new(self.store):complete(rows), count
 end
 
 ---@param now number By the steady clock.

@@ -1,0 +1,57 @@
+-- Why a command's program cannot be a job, or cannot be run, in the words that its user needs.
+
+local files = require("cudev.util.files")
+local system = require("cudev.core").system
+local text = require("cudev.util.text")
+
+local programs = {}
+
+---The system says "No such file" of a script that is there, when its interpreter is not.
+---@param path string
+---@param folder string?
+---@return string? flaw
+local function flaw_of_script(path, folder)
+  local file <close> = io.open(path, "rb")
+  local line = ((file and file:read(256)) or ""):match("^#![ \t]*([^\n]*)")
+  local interpreter = line and line:match("^[^ \t]+")
+  if not interpreter then
+    return nil
+  elseif interpreter:find("\r$") or (interpreter:find("/env$") and line:find("^%S+[ \t]+%S+\r$")) then
+    return "a carriage return (CRLF) spoils the name of its interpreter; save it with LF line ends"
+  elseif not system.is_program(interpreter:find("^/") and interpreter or (folder or ".") .. "/" .. interpreter) then
+    return ("its interpreter, %s, is not there"):format(text.printable(interpreter))
+  end
+end
+
+---@param program string A command's first word.
+---@param folder string? Where it is to run; here by default.
+---@return string? flaw
+function programs.flaw(program, folder)
+  if folder and program:find("^[^/].*/") then
+    program = folder .. "/" .. program
+  end
+  local path = files.find_program(program)
+  if path then
+    return flaw_of_script(path, folder)
+  elseif program:find("/") and files.exists(program) then
+    return "it is not an executable file"
+  elseif program:find("%s") then
+    return "there is no such command; give its words one by one, or a shell's line after sh -c"
+  end
+  return "there is no such command"
+end
+
+---Such a server outlives its command. It would keep the lease, and all its sessions would end at the limit.
+---@param program string
+---@return string? refusal
+function programs.refusal(program)
+  local name = program:match("[^/]*$")
+  if name == "tmux" or name == "screen" then
+    return ("%s cannot be a job, since its server would be one with all its sessions; start cudev inside %s"):format(
+      name,
+      name
+    )
+  end
+end
+
+return programs

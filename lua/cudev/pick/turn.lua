@@ -1,0 +1,32 @@
+-- The plan, with a request of this process's own among everyone's.
+
+local records = require("cudev.lease.records")
+local schedule = require("cudev.schedule")
+local system = require("cudev.core").system
+local tables = require("cudev.util.tables")
+local worlds = require("cudev.lease.worlds")
+
+---@class cudev.Turn
+---@field need cudev.Need
+---@field world cudev.World
+---@field plan cudev.Plan
+---@field start cudev.Start?
+
+---@param pending cudev.Pending
+---@param need cudev.Need It gets its id and its place.
+---@return cudev.Turn
+return function(pending, need)
+  need.id, need.since, need.asked, need.is_urgent = "", pending.asked, pending.asked, pending.is_urgent
+  need.pid = system.pid()
+  if next(pending.found.waiters) or pending.turn then
+    local awaiting = pending.holdings:around_this_process()
+    need.awaited_by = awaiting[1] and awaiting
+  end
+  local mine = ("waiter.%d.%016d."):format(system.uid(), records.microseconds(pending.asked))
+  local function is_other(name) return not name:find(mine, 1, true) end
+  local world = worlds.of(pending.found, pending.holdings, pending.assessment.survey.parts, is_other)
+  table.insert(world.waiting, need)
+  local plan = schedule.plan(world)
+  local start = tables.find(plan.starts, function(each) return each.need == need end)
+  return { need = need, world = world, plan = plan, start = start }
+end

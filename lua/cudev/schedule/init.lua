@@ -1,0 +1,343 @@
+-- The plan: who starts now and where, and why the rest wait. It reads no clock, file or driver, and changes nothing, so
+-- every process that sees the same world makes the same plan. lua/meta/schedule.lua has the types.
+--
+-- Needs take their turns in order. One that has room starts. One that has not keeps every GPU that it could use and
+-- that nobody keeps yet, and later needs may use those only for as long as that does not delay it.
+
+local Slot = require("cudev.schedule.slot")
+local order = require("cudev.schedule.order")
+local tables = require("cudev.util.tables")
+
+local schedule = {}
+
+---The longest job that may pass a waiter whose start is unknown.
+schedule.SHORT = 3600
+
+---A plan in the making.
+---@class cudev.Draft: cudev.Plan
+---@field now number
+---@field slots table<string, cudev.Slot>
+---@field held table<any, integer> How many GPUs each user holds.
+---@field holds table<any, table<string, true>> Which.
+---@field started table<cudev.Need, integer>
+---@field done table<cudev.Need, true>
+---@field limited table<any, table<integer, cudev.Need>> For each user and max_held, the widest need that waits.
+---@field waiting_queues table<string, true>
+---@field awaiting table<string, true> The leases whose holders wait for a need.
+---@field stuck table<cudev.Need, true> The needs that cannot start before those leases end.
+
+---@param draft cudev.Draft
+---@param lease cudev.Tenure
+local function add_lease(draft, lease)
+  local holds = tables.group(draft.holds, lease.user)
+  for _, uuid in ipairs(lease.gpus) do
+    if draft.slots[uuid] then
+      draft.slots[uuid]:add(lease)
+    end
+    if not holds[uuid] then
+      holds[uuid], draft.held[lease.user] = true, (draft.held[lease.user] or 0) + 1
+    end
+  end
+end
+
+---@param world cudev.World
+---@return cudev.Draft
+local function draft_of(world)
+  local draft = { now = world.now, order = {}, starts = {}, waits = {}, taken = {}, firsts = {} }
+  draft.slots, draft.held, draft.holds = {}, {}, {}
+  draft.started, draft.done, draft.limited, draft.waiting_queues, draft.awaiting, draft.stuck = {}, {}, {}, {}, {}, {}
+  for uuid, capacity in pairs(world.gpus) do
+    draft.slots[uuid] = Slot.new(uuid, capacity)
+  end
+  for _, lease in ipairs(world.leases) do
+    add_lease(draft, lease)
+  end
+  return draft
+end
+
+---A waiter's start is unknown only while a job with no limit is in its way. A short job that passes it then has a
+---limit, so once the others have gone its start is known, and at most that far off.
+---@param waiter cudev.Wait
+---@param seconds number? A later need's time limit.
+---@param now number
+---@return boolean
+local function may_pass(waiter, seconds, now)
+  if not seconds then
+    return false
+  elseif waiter.starts_by == math.huge then
+    return seconds <= schedule.SHORT
+  end
+  return now + seconds <= waiter.starts_by
+end
+
+---@param draft cudev.Draft
+---@param need cudev.Need
+---@param uuids string[]
+---@return string[] allowed Any of these together keep its user within its max_held.
+local function within_limit(draft, need, uuids)
+  if not need.max_held then
+    return uuids
+  end
+  local holds, left = draft.holds[need.user] or {}, need.max_held - (draft.held[need.user] or 0)
+  if left < 0 then
+    return {}
+  elseif left >= need.count and not need.takes_all then
+    return uuids
+  end
+  return tables.filter(uuids, function(uuid)
+    if not holds[uuid] then
+      left = left - 1
+    end
+    return holds[uuid] or left >= 0
+  end)
+end
+
+---Under one max_held a user's needs go in order, or small ones would use up a large one's allowance for ever.
+---@param draft cudev.Draft
+---@param need cudev.Need
+---@return cudev.Need? earlier One of its user's that one more GPU would keep waiting.
+local function needs_the_allowance(draft, need)
+  local limited = need.max_held and not need.awaited_by and draft.limited[need.user]
+  for _, limit in ipairs(limited and tables.keys(limited) or {}) do
+    ---@cast limited table
+    if need.max_held <= limit and (draft.held[need.user] or 0) + limited[limit].count >= limit then
+      return limited[limit]
+    end
+  end
+end
+
+---@param draft cudev.Draft
+---@param need cudev.Need
+---@return string[] open Where it may start now, if they are enough.
+---@return integer free How many have room for it, kept or not.
+local function open_to(draft, need)
+  local unkept, all, free = {}, {}, 0
+  for _, uuid in ipairs(need.gpus) do
+    local slot = draft.slots[uuid]
+    if slot:has_room(need) and not (need.busy and need.busy[uuid]) then
+      free = free + 1
+      if not slot.kept_for then
+        unkept[#unkept + 1], all[#all + 1] = uuid, uuid
+      elseif may_pass(slot.kept_for, need["for"], draft.now) then
+        all[#all + 1] = uuid
+      end
+    end
+  end
+  unkept = within_limit(draft, need, unkept)
+  if #unkept >= need.count and not need.takes_all then
+    return unkept, free
+  end
+  return within_limit(draft, need, all), free
+end
+
+---A share is expected to join others, as it does with no policy.
+---@param draft cudev.Draft
+---@param need cudev.Need
+---@param open string[]
+---@return string[]
+local function expected_among(draft, need, open)
+  if need.takes_all then
+    return open
+  elseif need.share then
+    local function is_shared(uuid) return draft.slots[uuid].leases[1] end
+    open = tables.joined(tables.filter(open, is_shared), tables.filter(open, function(id) return not is_shared(id) end))
+  end
+  return tables.slice(open, 1, need.count)
+end
+
+---@param draft cudev.Draft
+---@param need cudev.Need
+---@param open string[]
+local function start(draft, need, open)
+  local gpus, passes, share = expected_among(draft, need, open), {}, nil
+  for _, uuid in ipairs(open) do
+    passes[uuid] = draft.slots[uuid].kept_for
+  end
+  for _, uuid in ipairs(gpus) do
+    draft.taken[uuid] = draft.taken[uuid] or need
+    if need.share then
+      share = math.min(share or math.maxinteger, draft.slots[uuid]:promise(need))
+    end
+  end
+  local is_in_turn = not draft.waiting_queues[need.queue]
+  table.insert(
+    draft.starts,
+    { need = need, gpus = gpus, share = share, open = open, passes = passes, is_in_turn = is_in_turn }
+  )
+  local ends = draft.now + (need["for"] or math.huge)
+  add_lease(draft, { id = need.id, user = need.user, gpus = gpus, share = share, ends = ends })
+  draft.started[need] = (draft.started[need] or 0) + 1
+  draft.done[need] = draft.started[need] == need.copies or nil
+end
+
+---@param draft cudev.Draft
+---@param need cudev.Need
+---@param stays fun(lease: cudev.Tenure): any
+---@return string[] uuids Where it would have room if only those leases were left.
+local function usable_beside(draft, need, stays)
+  return tables.filter(need.gpus, function(uuid) return draft.slots[uuid]:has_room_beside(need, stays) end)
+end
+
+---@param draft cudev.Draft
+---@param need cudev.Need
+---@return string[] uuids Those of its GPUs that no reservation keeps from it for as long as it waits.
+local function worth_waiting_for(draft, need)
+  if not need.wait then
+    return need.gpus
+  end
+  return usable_beside(
+    draft,
+    need,
+    function(lease) return lease.is_reservation and lease.ends > need.asked + need.wait end
+  )
+end
+
+---@param draft cudev.Draft
+---@param need cudev.Need
+---@return boolean is_stuck Whether it cannot start until a holder that is waiting has let go.
+local function waits_for_waiters(draft, need)
+  local function is_awaiting(lease) return draft.awaiting[lease.id] end
+  if need.max_held then
+    local function is_own(lease) return lease.user == need.user and is_awaiting(lease) end
+    local stays = tables.filter(
+      tables.keys(draft.slots),
+      function(uuid) return tables.find(draft.slots[uuid].leases, is_own) end
+    )
+    if #stays + need.count > need.max_held then
+      return true
+    end
+  end
+  local obtainable = tables.filter(usable_beside(draft, need, is_awaiting), function(uuid)
+    local kept_for = draft.slots[uuid].kept_for
+    return not (kept_for and draft.stuck[kept_for.need])
+  end)
+  return #obtainable < need.count
+end
+
+---@param draft cudev.Draft
+---@param wait cudev.Wait
+---@param uuids string[] Enough for it.
+local function keep(draft, wait, uuids)
+  local need, room_at = wait.need, {}
+  local slots = tables.map(uuids, function(uuid) return draft.slots[uuid] end)
+  for _, slot in ipairs(slots) do
+    room_at[slot] = slot:room_at(need, draft.now)
+  end
+  table.sort(slots, function(a, b)
+    if room_at[a] ~= room_at[b] then
+      return room_at[a] < room_at[b]
+    end
+    return a.uuid < b.uuid
+  end)
+  wait.starts_by = room_at[slots[need.count]]
+  for position, slot in ipairs(slots) do
+    if not slot.kept_for then
+      slot.kept_for, slot.free_at, draft.taken[slot.uuid] = wait, wait.starts_by, draft.taken[slot.uuid] or need
+      if position <= need.count then
+        slot.free_at = wait.starts_by + (need["for"] or math.huge)
+      end
+    end
+  end
+end
+
+---@param draft cudev.Draft
+---@param need cudev.Need
+---@param free integer
+---@return cudev.Reason
+---@return string[]? uuids Those that it keeps, if nobody does yet.
+local function obstacle_to(draft, need, free)
+  if #need.gpus < need.count then
+    return { kind = "unfit" }
+  end
+  local uuids = worth_waiting_for(draft, need)
+  if #uuids < need.count then
+    return { kind = "reserved" }
+  elseif (draft.held[need.user] or 0) + need.count > (need.max_held or math.maxinteger) then
+    return { kind = "max_held" }
+  end
+  local earlier = needs_the_allowance(draft, need)
+  if earlier then
+    return { kind = "allowance", ahead = earlier }
+  end
+  local reason, has_unkept = { kind = "held", free = free }, false
+  if free >= need.count then
+    reason.kind = "kept"
+  end
+  for _, uuid in ipairs(uuids) do
+    local kept_for = draft.slots[uuid].kept_for
+    if kept_for then
+      reason.ahead = reason.ahead or kept_for.need
+    else
+      has_unkept = true
+    end
+  end
+  if has_unkept then
+    return reason, uuids
+  end
+  return reason
+end
+
+---@param draft cudev.Draft
+---@param need cudev.Need
+---@param free integer
+local function wait(draft, need, free)
+  local reason, uuids = obstacle_to(draft, need, free)
+  local own = { need = need, reason = reason, starts_by = math.huge }
+  draft.waits[need.id], draft.done[need] = own, true
+  if reason.kind == "unfit" or reason.kind == "reserved" then
+    return
+  elseif uuids then
+    keep(draft, own, uuids)
+  end
+  if need.queue then
+    draft.waiting_queues[need.queue] = true
+  end
+  if need.max_held then
+    local limited = tables.group(draft.limited, need.user)
+    if need.count > (limited[need.max_held] or { count = 0 }).count then
+      limited[need.max_held] = need
+    end
+  end
+  if reason.kind ~= "max_held" and reason.kind ~= "allowance" then
+    draft.firsts[need.user] = draft.firsts[need.user] or need
+  end
+end
+
+---Starts one copy of it, or lets all that are left wait.
+---@param draft cudev.Draft
+---@param need cudev.Need
+local function serve(draft, need)
+  if not draft.started[need] then
+    draft.order[#draft.order + 1] = need
+  end
+  local open, free = open_to(draft, need)
+  if #open >= need.count and not needs_the_allowance(draft, need) then
+    start(draft, need, open)
+  else
+    wait(draft, need, free)
+  end
+end
+
+---@param world cudev.World
+---@return cudev.Plan
+function schedule.plan(world)
+  local draft = draft_of(world)
+  local awaited = tables.filter(world.waiting, function(need) return need.awaited_by end)
+  for _, need in ipairs(awaited) do
+    draft.awaiting = tables.merge(draft.awaiting, tables.set(need.awaited_by))
+  end
+  for need in order.turns(world.waiting, draft.held, draft.started, draft.done) do
+    -- Behind a need that waits for their holders, those that the holders wait for would never start.
+    if awaited[1] and #need.gpus >= need.count and waits_for_waiters(draft, need) then
+      draft.stuck[need] = true
+      local passing = tables.filter(awaited, function(other) return not waits_for_waiters(draft, other) end)
+      for other in order.turns(passing, draft.held, draft.started, draft.done) do
+        serve(draft, other)
+      end
+    end
+    serve(draft, need)
+  end
+  return { order = draft.order, starts = draft.starts, waits = draft.waits, taken = draft.taken, firsts = draft.firsts }
+end
+
+return schedule

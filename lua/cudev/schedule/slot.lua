@@ -1,0 +1,73 @@
+-- One GPU while a plan is made: its leases, and whether and when a need has room beside them.
+
+local shares = require("cudev.schedule.shares")
+local tables = require("cudev.util.tables")
+
+---@class cudev.Slot
+---@field uuid string
+---@field capacity integer
+---@field leases cudev.Tenure[]
+---@field unpromised number Negative under an exclusive lease.
+---@field kept_for cudev.Wait?
+---@field free_at number When the waiter that keeps it will have no more use for it.
+local Slot = {}
+Slot.__index = Slot
+
+---@param uuid string
+---@param capacity integer
+---@param leases cudev.Tenure[]?
+---@return cudev.Slot
+function Slot.new(uuid, capacity, leases)
+  local self = { uuid = uuid, capacity = capacity, leases = {}, unpromised = capacity, free_at = -math.huge }
+  setmetatable(self, Slot)
+  for _, lease in ipairs(leases or {}) do
+    self:add(lease)
+  end
+  return self
+end
+
+---@param lease cudev.Tenure
+function Slot:add(lease)
+  self.leases[#self.leases + 1] = lease
+  self.unpromised = self.unpromised - (lease.share or math.huge)
+end
+
+---@param need cudev.Need
+---@return boolean
+function Slot:has_room(need)
+  if not self.leases[1] then
+    return true
+  elseif not need.share or (need.busy and need.busy[self.uuid]) then
+    return false
+  end
+  return select(2, shares.bytes(need.share, self.capacity)) <= self.unpromised
+end
+
+---@param need cudev.Need
+---@param stays fun(lease: cudev.Tenure): any
+---@return boolean has_room If only those leases were left.
+function Slot:has_room_beside(need, stays)
+  return Slot.new(self.uuid, self.capacity, tables.filter(self.leases, stays)):has_room(need)
+end
+
+---@param need cudev.Need
+---@param now number
+---@return number time When the leases in its way will have ended.
+function Slot:room_at(need, now)
+  local time, ends = now, tables.pluck(self.leases, "ends")
+  local function stays(lease) return lease.ends > time end
+  table.sort(ends)
+  for _, ending in ipairs(ends) do
+    if need.share and self:has_room_beside(need, stays) then
+      break
+    end
+    time = math.max(ending, now)
+  end
+  return math.max(time, self.free_at)
+end
+
+---@param need cudev.Need One that has room.
+---@return integer bytes
+function Slot:promise(need) return math.floor(math.min(shares.bytes(need.share, self.capacity), self.unpromised)) end
+
+return Slot

@@ -1,0 +1,203 @@
+-- Changing the queue of a store: adding jobs, ending them, and putting them back.
+
+local dkjson = require("dkjson")
+local failure = require("cudev.util.failure")
+local system = require("cudev.core").system
+local tables = require("cudev.util.tables")
+
+local queue = {}
+
+---@param store cudev.Store
+---@param submission integer
+---@return { id: integer, state: string }? job One that it must run after and that is not done; a hopeless one first.
+function queue.unmet_need(store, submission)
+  local sql = [[SELECT id, state FROM needs JOIN jobs ON id = job WHERE needs.submission = ? AND state != 'done'
+    ORDER BY state IN ('queued', 'running'), id LIMIT 1]]
+  return store:run(sql, submission)[1]
+end
+
+---@param job { state: string }
+---@return boolean
+function queue.has_ended(job) return job.state ~= "queued" and job.state ~= "running" end
+
+---Blocks, frees or cancels the queued jobs of some submissions, by the state of those that they must run after.
+---@param store cudev.Store
+---@param submissions integer[] It grows meanwhile.
+local function review(store, submissions)
+  for _, submission in ipairs(submissions) do
+    local need, queued = queue.unmet_need(store, submission), " WHERE submission = ? AND +state = 'queued'"
+    if need and queue.has_ended(need) then
+      local later =
+        store:run("SELECT submission FROM needs WHERE job IN (SELECT id FROM jobs" .. queued .. ")", submission)
+      local sql, reason = "UPDATE jobs SET state = 'cancelled', ended = ?, reason = ?", "job %d did not succeed"
+      store:run(sql .. queued, system.wall_clock(), reason:format(need.id), submission)
+      table.move(tables.pluck(later, "submission"), 1, #later, #submissions + 1, submissions)
+    else
+      store:run("UPDATE jobs SET is_blocked = ?" .. queued, need ~= nil, submission)
+    end
+  end
+end
+
+---Forgets the environment of each of these submissions that no job needs any more.
+---@param store cudev.Store
+---@param submissions integer[]
+function queue.drop_unused(store, submissions)
+  local unused = "IN ? AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.submission = %s)"
+  store:run("DELETE FROM submissions WHERE id " .. unused:format("submissions.id"), submissions)
+  store:run("DELETE FROM needs WHERE submission " .. unused:format("needs.submission"), submissions)
+end
+
+---Gives some jobs their last state. It is for a transaction.
+---@param store cudev.Store
+---@param ids integer[]
+---@param state string
+---@param reason string?
+function queue.conclude(store, ids, state, reason)
+  store:run("UPDATE jobs SET state = ?, reason = ?, ended = ? WHERE id IN ?", state, reason, system.wall_clock(), ids)
+  review(store, tables.pluck(store:run("SELECT DISTINCT submission FROM needs WHERE job IN ?", ids), "submission"))
+  if state == "done" then
+    local submissions = tables.pluck(store:run("SELECT submission FROM jobs WHERE id IN ?", ids), "submission")
+    store:run("UPDATE jobs SET submission = NULL WHERE id IN ?", ids)
+    queue.drop_unused(store, submissions)
+  end
+end
+
+---A position is a time in microseconds, so that it also orders a job among other users' requests.
+---@param store cudev.Store
+---@param count integer
+---@param is_first boolean?
+---@return integer position For the first of so many jobs that join the queue.
+local function next_position(store, count, is_first)
+  local now = math.floor(system.wall_clock() * 1e6)
+  local ends = store:run("SELECT min(position) AS first, max(position) AS last FROM jobs WHERE state = 'queued'")[1]
+  if is_first then
+    return (ends.first or now) - count
+  end
+  return math.max((ends.last or 0) + 1, now - count)
+end
+
+---Queues ended jobs again, under their numbers. It is for a transaction.
+---@param store cudev.Store
+---@param ids integer[]
+---@param is_first boolean?
+function queue.put_back(store, ids, is_first)
+  local first, now = next_position(store, #ids, is_first), system.wall_clock()
+  for offset, id in ipairs(ids) do
+    local sql = [[UPDATE jobs SET state = 'queued', position = ?, queued = ?, gives_up = ? + patience, ended = NULL,
+      reason = NULL, last_try = NULL, is_cancelled = 0 WHERE id = ?]]
+    store:run(sql, first + offset - 1, now, now, id)
+  end
+  review(store, tables.pluck(store:run("SELECT DISTINCT submission FROM jobs WHERE id IN ?", ids), "submission"))
+end
+
+---The same, with all their retries, for a user who asks for it.
+---@param store cudev.Store
+---@param jobs table[] Rows.
+---@param is_first boolean?
+---@param session string
+function queue.retry(store, jobs, is_first, session)
+  for _, job in ipairs(jobs) do
+    local retries = store:decode(job.request).retries or 0
+    store:run("UPDATE jobs SET retries = ?, session = ? WHERE id = ?", retries, session, job.id)
+  end
+  queue.put_back(store, tables.pluck(jobs, "id"), is_first)
+end
+
+---Ends those of these jobs that are queued. It is for a transaction.
+---@param store cudev.Store
+---@param ids integer[]
+---@param state "failed"|"cancelled"
+---@param reason string?
+function queue.drop(store, ids, state, reason)
+  local queued = store:run("SELECT id FROM jobs WHERE id IN ? AND +state = 'queued'", ids)
+  queue.conclude(store, tables.pluck(queued, "id"), state, reason)
+end
+
+---Cancels the queued ones, and marks the running ones so that they are not tried again.
+---@param store cudev.Store
+---@param ids integer[]
+function queue.cancel(store, ids)
+  local function mark(some)
+    store:urgent_transaction(function()
+      store:run("UPDATE jobs SET is_cancelled = 1 WHERE id IN ? AND +state IN ('queued', 'running')", some)
+      queue.drop(store, some, "cancelled")
+    end)
+  end
+  local _, problem = failure.catch(mark, ids)
+  if problem and not problem.is_for_want_of_room then
+    error(problem, 0)
+  end
+  for last = problem and #ids or 0, 1, -100 do -- the reserve has room for the journal of so many
+    mark(tables.slice(ids, math.max(last - 99, 1), last))
+  end
+end
+
+---Notes which leases' holders are waiting for these jobs, and so for all that they are after.
+---@param store cudev.Store
+---@param ids integer[]
+---@param leases string? Ids with commas between; nil for none.
+function queue.set_awaited(store, ids, leases)
+  local sql = [[UPDATE jobs SET awaited_by = ? WHERE +state IN ('queued', 'running') AND id IN (
+    WITH RECURSIVE awaited (id) AS (SELECT id FROM jobs WHERE id IN ?
+      UNION SELECT job FROM awaited JOIN jobs USING (id) JOIN needs USING (submission)) SELECT id FROM awaited)]]
+  store:urgent_transaction(function() store:run(sql, leases, ids) end)
+end
+
+---Jobs that were submitted together.
+---@class cudev.Submission
+---@field commands string[][]
+---@field request string JSON.
+---@field note string?
+---@field after integer[]
+---@field retries integer
+---@field is_first boolean?
+---@field patience number? The seconds after which one that still has to wait fails.
+---@field environment table<string, string>
+---@field umask integer
+---@field cwd string
+---@field machine string? A bundled one's name, or a machine file, as JSON.
+---@field context { id: string, description: string }
+---@field line_of fun(command: string[]): string
+---@field session string?
+
+---@param store cudev.Store
+---@param after integer[]
+local function check_needs(store, after)
+  local jobs = require("cudev.store.history").find(store, after)
+  local run = tables.find(jobs, function(job) return not job.line end)
+  if run then
+    failure.raise("BAD_INPUT", "job %d is a cudev run, so nobody sees whether it succeeds", run.id)
+  end
+end
+
+local ADD = [[INSERT INTO jobs (state, command, position, note, cwd, submitted, queued, submission, retries, line,
+    request, context, patience, gives_up, session)
+  SELECT 'queued', column1, ? + column2, ?, ?, ?, ?, ?, ?, column3, ?, ?, ?, ?, ? FROM (VALUES %s)]]
+
+---Adds all of them, or none.
+---@param store cudev.Store
+---@param new cudev.Submission
+---@return integer[] ids
+function queue.add(store, new)
+  local variables, rows = dkjson.encode(new.environment), {}
+  for position, command in ipairs(new.commands) do
+    rows[position] = { dkjson.encode(command), position - 1, new.line_of(command) }
+  end
+  return store:transaction(function()
+    check_needs(store, new.after)
+    local sql = "INSERT INTO submissions VALUES (NULL, ?, ?, ?, ?)"
+    store:run(sql, variables, new.umask, new.machine, new.context.description)
+    local submission, now = store:last_id(), system.wall_clock()
+    store:run("INSERT INTO needs SELECT ?, id FROM jobs WHERE id IN ?", submission, new.after)
+    local first, gives_up = next_position(store, #rows, new.is_first), new.patience and now + new.patience
+    -- stylua: ignore
+    store:run(ADD:format(("?"):rep(#rows, ",")), first, new.note, new.cwd, now, now, submission, new.retries,
+      new.request, new.context.id, new.patience, gives_up, new.session, table.unpack(rows))
+    if new.after[1] then
+      review(store, { submission })
+    end
+    return tables.pluck(store:run("SELECT id FROM jobs WHERE submission = ? ORDER BY id", submission), "id")
+  end)
+end
+
+return queue

@@ -1,0 +1,124 @@
+-- Reading the queue of a store, as a dispatcher does. Jobs of one line ask for the same and look the same to others, so
+-- their number costs little. A line's name begins with its shape, which is only what they ask for.
+
+local tables = require("cudev.util.tables")
+
+local waiting = {}
+
+---So many jobs at the front are read one by one.
+local EXACT = 32
+---Behind those, the jobs of more lines than this are taken together by shape.
+local MOST_LINES = 100
+local SHAPE = 16
+
+local COLUMNS = "id, line, awaited_by, position, queued, note, command, cwd, request, submission, tries"
+local READY = "WHERE state = 'queued' AND is_blocked = 0 AND context = ?"
+
+---@class cudev.Row
+---@field id integer
+---@field line string
+---@field awaited_by string?
+---@field position integer
+---@field queued number
+---@field note string?
+---@field command string JSON, as is the next.
+---@field request string
+---@field cwd string
+---@field submission integer
+---@field tries integer
+---@field count integer How many jobs it is the first of.
+---@field is_mixed boolean? Whether they are of several lines, so that `line` is only their shape.
+
+---@param line string
+---@return string
+function waiting.shape_of(line) return line:sub(1, SHAPE) end
+
+---@param store cudev.Store
+---@param context string
+---@return cudev.Row[] rows In order, of the jobs that wait for nothing but GPUs: the first ones, then the rest by line.
+function waiting.rows(store, context)
+  local sql = "SELECT %s, 1 AS count FROM jobs INDEXED BY queue_in_order %s ORDER BY position LIMIT ?"
+  local rows = store:run(sql:format(COLUMNS, READY), context, EXACT)
+  if #rows < EXACT then
+    return rows
+  end
+  sql = [[SELECT %s, count FROM (SELECT id AS first, min(position), count(*) AS count FROM jobs INDEXED BY queue_by_line
+    %s AND position > ? GROUP BY %s, awaited_by LIMIT ?) JOIN jobs ON id = first ORDER BY +position]]
+  local rest = store:run(sql:format(COLUMNS, READY, "line"), context, rows[#rows].position, MOST_LINES + 1)
+  if #rest > MOST_LINES then
+    rest = store:run(sql:format(COLUMNS, READY, "substr(line, 1, ?)"), context, rows[#rows].position, SHAPE, -1)
+    for _, row in ipairs(rest) do
+      row.line, row.is_mixed = waiting.shape_of(row.line), row.count > 1
+    end
+  end
+  return tables.joined(rows, rest)
+end
+
+---@param store cudev.Store
+---@param context string
+---@param row { line: string, awaited_by: string?, position: integer, count: integer }
+---@return cudev.Row[] rows One for each of the jobs that it is the first of.
+function waiting.each_of(store, context, row)
+  local sql = [[SELECT %s, 1 AS count FROM jobs INDEXED BY queue_by_line %s AND line BETWEEN ? AND ?
+    AND awaited_by IS ? AND position >= ? ORDER BY position LIMIT ?]]
+  return store:run(
+    sql:format(COLUMNS, READY),
+    context,
+    row.line,
+    row.line .. "g",
+    row.awaited_by,
+    row.position,
+    row.count
+  )
+end
+
+---@param store cudev.Store
+---@param context string
+---@param now number
+---@return { id: integer, line: string }[] jobs Those whose patience is at an end.
+---@return number next When that of another will be.
+function waiting.impatient(store, context, now)
+  local from = " FROM jobs INDEXED BY queue_by_patience " .. READY .. " AND gives_up "
+  local jobs = store:run("SELECT id, line" .. from .. "<= ?", context, now)
+  return jobs, store:value("SELECT min(gives_up)" .. from .. "> ?", context, now) or math.huge
+end
+
+---@param store cudev.Store
+---@return string[] contexts Those that have queued jobs.
+function waiting.contexts(store)
+  -- It steps through the index from one to the next.
+  local sql = [[WITH RECURSIVE contexts (name) AS (SELECT min(context) FROM jobs WHERE state = 'queued'
+    UNION ALL SELECT (SELECT min(context) FROM jobs WHERE state = 'queued' AND context > name) FROM contexts
+    WHERE name NOT NULL) SELECT name FROM contexts WHERE name NOT NULL]]
+  return tables.pluck(store:run(sql), "name")
+end
+
+---@class cudev.Submitted
+---@field environment table<string, string>
+---@field umask integer
+---@field machine string|table?
+---@field context table
+
+---@param store cudev.Store
+---@param id integer?
+---@return cudev.Submitted?
+function waiting.submission(store, id)
+  local row = store:run("SELECT environment, umask, machine, context FROM submissions WHERE id = ?", id)[1]
+  for _, column in ipairs(row and { "environment", "machine", "context" } or {}) do
+    row[column] = row[column] and store:decode(row[column])
+  end
+  return row
+end
+
+---@param store cudev.Store
+---@param context string
+---@return integer? submission That of one of its queued jobs.
+function waiting.any_submission(store, context)
+  return store:value("SELECT submission FROM jobs WHERE state = 'queued' AND context = ? LIMIT 1", context)
+end
+
+---@param store cudev.Store
+---@return integer[] ids
+function waiting.all_ids(store) return tables.pluck(store:run("SELECT id FROM jobs WHERE state = 'queued'"), "id") end
+
+return waiting

@@ -1,0 +1,74 @@
+---@meta _
+-- What `schedule.plan` is given, and what it gives. All times are seconds on one clock, and math.huge is unknown.
+
+---@class cudev.World
+---@field now number
+---@field gpus table<string, integer> By UUID: the bytes that can be promised on each, or 0 if that is unknown.
+---@field leases cudev.Tenure[]
+---@field waiting cudev.Need[] In any order.
+
+---A lease, as the plan sees it.
+---@class cudev.Tenure
+---@field id string
+---@field user integer|string
+---@field gpus string[]
+---@field share integer? Bytes on each GPU; nil is exclusive.
+---@field ends number By a limit that is enforced.
+---@field is_reservation boolean?
+
+---A waiting request, after its owner has applied its filters and the site's rules. It may stand for several equal ones.
+---@class cudev.Need
+---@field id string
+---@field user integer|string
+---@field copies integer
+---@field rank number The site's priority.
+---@field priority integer Its owner's.
+---@field since number When it joined the order.
+---@field position number Decides between those of one user that joined together.
+---@field queue string? The job store that it is in.
+---@field is_urgent boolean?
+---@field count integer The fewest GPUs that will do.
+---@field takes_all boolean?
+---@field share cudev.Share?
+---@field for number? A time limit that will be enforced.
+---@field max_held integer?
+---@field asked number When it was made.
+---@field wait number? For how long from then it waits; nil is for ever.
+---@field awaited_by string[]? The leases whose holders are waiting for it.
+---@field gpus string[] Those that would do if leases left room, by index.
+---@field busy table<string, true>? Those of them that will not do until all their leases have gone.
+---@field why string? What its filters or the rules said, if too few GPUs would do. The plan reads none from here on.
+---@field record cudev.Record? Where it was published.
+---@field file string?
+---@field shape string?
+---@field pid integer?
+---@field turn number? When a job of its queue last started in its turn.
+---@field job integer? The number of its first job.
+---@field line string? What its jobs have in common.
+---@field note string?
+---@field program string?
+
+---@class cudev.Plan
+---@field order cudev.Need[] Every need, in its turn.
+---@field starts cudev.Start[] In order.
+---@field waits table<string, cudev.Wait> By the id of each need that has a copy left.
+---@field taken table<string, cudev.Need> By UUID: the first need that keeps that GPU, or starts on it.
+---@field firsts table<integer|string, cudev.Need> Each user's first that waits for leases. It may become urgent.
+
+---@class cudev.Start
+---@field need cudev.Need
+---@field gpus string[] Where others expect it to start.
+---@field share integer? The bytes that they expect it to be promised.
+---@field open string[] Those among which its policy may choose.
+---@field passes table<string, cudev.Wait> By UUID: the waiters whose GPUs it may use meanwhile.
+---@field is_in_turn boolean Whether no earlier need of its queue waits.
+
+---@class cudev.Wait
+---@field need cudev.Need
+---@field reason cudev.Reason
+---@field starts_by number
+
+---@class cudev.Reason
+---@field kind "unfit"|"reserved"|"max_held"|"allowance"|"kept"|"held"
+---@field ahead cudev.Need? The one that it waits behind.
+---@field free integer? How many GPUs have room for it.
