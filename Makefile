@@ -30,6 +30,7 @@ MODULE_OBJECTS := $(MODULE_SOURCES:%.c=$(BUILD)/objects/%.o)
 HOST_OBJECTS := $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard src/host/*.c))
 SHIM_OBJECTS := $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard src/shim/*.c) src/base/spawn.c)
 LUA_SOURCES := $(shell find lua/cudev -name '*.lua' | sort)
+COMPILED := $(LUA_SOURCES:lua/%=$(BUILD)/cudev/compiled/%c)
 # A sanitized build takes its kernels from the plain one.
 KERNELS ?= $(BUILD)/kernels
 IMAGES := $(if $(TOOLKIT_NVCC),$(patsubst %,$(KERNELS)/%.fatbin,f16 bf16 f32 f64 i32 i64 u8))
@@ -38,7 +39,7 @@ IMAGES := $(if $(TOOLKIT_NVCC),$(patsubst %,$(KERNELS)/%.fatbin,f16 bf16 f32 f64
 all: module $(BUILD)/libcudev.a
 	@$(if $(TOOLKIT_NVCC),:,echo 'No CUDA toolkit (nvcc) was found: cudev is built without its kernels.' >&2)
 
-module: $(BUILD)/cudev/core.so $(BUILD)/cudev/shim $(BUILD)/relaunch.so
+module: $(BUILD)/cudev/core.so $(BUILD)/cudev/shim $(BUILD)/relaunch.so $(COMPILED)
 
 $(BUILD)/kernels/%.fatbin: $(wildcard kernels/*.cu kernels/*.cuh kernels/*/*.cuh kernels/*.h src/base/*.h) $(BUILD)/config.mk
 	@mkdir -p $(@D) && echo 'NVCC $@'
@@ -55,6 +56,10 @@ $(BUILD)/objects/src/host/open.o: $(BUILD)/modules.inc
 
 $(BUILD)/modules.inc: tools/embed.lua $(LUA_SOURCES)
 	@$(LUA) $^ >$@
+
+# For the command and its helpers, half of whose start would be compiling.
+$(BUILD)/cudev/compiled/%c: lua/%
+	@mkdir -p $(@D) && $(LUA) -e 'io.write(string.dump(assert(loadfile("$<"))))' >$@
 
 # nodelete: a DLPack deleter, a fork handler or a thread stuck in the driver may outlive the Lua state.
 $(BUILD)/cudev/core.so: $(MODULE_OBJECTS)

@@ -10,6 +10,7 @@ local COMMAND = [[
 
 local function search_first(modules, libraries)
   package.path = modules .. "/?.lua;" .. modules .. "/?/init.lua;" .. package.path
+  package.path = libraries .. "/cudev/compiled/?.luac;" .. libraries .. "/cudev/compiled/?/init.luac;" .. package.path
   package.cpath = libraries .. "/?.so;" .. package.cpath
 end
 

@@ -226,3 +226,6 @@ function system.pin_to_cpus(cpus) end
 
 ---From now on every Ctrl-C raises "interrupted!".
 function system.catch_interrupts() end
+
+---So does a program that this process becomes.
+function system.ignore_interrupts() end

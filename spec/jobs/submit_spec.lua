@@ -257,20 +257,27 @@ describe("submit", function()
 
   local can_mount = helper.is_root
     and helper.run({ "unshare", "--mount", "mount", "-t", "tmpfs", "none", "/run" }).status == 0
-  helper.needing("root", can_mount)("warns where logind ends a user's processes at logout", function()
+  helper.needing("root", can_mount)("warns where a logout would end its jobs", function()
     local d <close> = Desk.new(1)
-    local script =
-      [[mount -t tmpfs none /run && mkdir -p /run/systemd/logind.conf.d && mount --bind /dev/null /proc/$$/cgroup &&
-      printf "$0" >/run/systemd/logind.conf.d/zz.conf && exec "$@"]]
-    for settings, warns in pairs({
-      ["[Login]\nKillUserProcesses = yes\nKillExcludeUsers=\n"] = true,
-      ["[Login]\nKillOnlyUsers=ci root\nKillExcludeUsers=ci\n"] = true,
-      ["[Login]\nKillUserProcesses=yes\nKillExcludeUsers=root\n"] = false,
-      ["[Login]\nKillUserProcesses=no\n#KillUserProcesses=yes\nKillExcludeUsers=\n"] = false,
+    d.env.PATH = d.folder .. ":" .. d.env.PATH
+    local SESSION, OWN = "0::/user.slice/user-0.slice/session-3.scope", "0::/user.slice/user-0.slice/user@0.service/x"
+    for _, case in ipairs({
+      { SESSION, "KillUserProcesses=yes\nKillExcludeUsers=ci", "KillUserProcesses" },
+      { SESSION, "KillUserProcesses=no\nKillOnlyUsers=ci root", "KillUserProcesses" },
+      { SESSION, "KillUserProcesses=yes\nKillExcludeUsers=root" },
+      { SESSION, "KillUserProcesses=no" },
+      { SESSION, "Failed to connect to bus" },
+      { OWN, "KillUserProcesses=no", "last logout", "Linger=no" },
+      { OWN, "KillUserProcesses=yes", nil, "Linger=yes" },
+      { "0::/system.slice/cron.service", "KillUserProcesses=yes" },
     }) do
-      d.prefix = { "unshare", "--mount", "sh", "-c", script, settings }
+      local answers = ('#!/bin/sh\nif [ "$2" = 0 ]; then echo %s; else echo "%s"; fi\n'):format(case[4] or "", case[2])
+      helper.run({ "chmod", "+x", d:write("loginctl", answers) })
+      local script = 'mount --bind "$0" /proc/$$/cgroup && exec "$@"'
+      d.prefix = { "unshare", "--mount", "sh", "-c", script, helper.write(case[1] .. "\n") }
       local result = d:cudev({ "submit", "true" })
-      assert.same({ 0, warns }, { result.status, result.stderr:find("KillUserProcesses") ~= nil }, result.stderr)
+      local warning = result.stderr:match("KillUserProcesses") or result.stderr:match("last logout")
+      assert.same({ 0, case[3] }, { result.status, warning }, result.stderr)
     end
   end)
 end)

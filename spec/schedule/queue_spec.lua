@@ -45,6 +45,7 @@ describe("backfill", function()
       tables.map({ "2h", "1h" }, function(time) return d:cudev({ "run", "--for", time, "true" }).status end)
     )
     d:write("rules.lua", "return { max_time = '1m' }")
+    helper.await(function() return #d:json({ "list", "--json" }).leases == 1 end)
     assert.matches("kept for", helper.lua("print(cudev.acquire())", { env = env }).stdout)
   end)
 

@@ -187,6 +187,13 @@ static int catch_interrupts(lua_State *L)
     return 0;
 }
 
+static int ignore_interrupts(lua_State *L)
+{
+    (void)L;
+    signal(SIGINT, SIG_IGN);
+    return 0;
+}
+
 void cudev_lua_open_system(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"wall_clock", wall_clock},
@@ -205,6 +212,7 @@ void cudev_lua_open_system(lua_State *L)
                                          {"allowed_cpus", allowed_cpus},
                                          {"pin_to_cpus", pin_to_cpus},
                                          {"catch_interrupts", catch_interrupts},
+                                         {"ignore_interrupts", ignore_interrupts},
                                          {NULL, NULL}};
     luaL_newlib(L, functions);
     cudev_lua_open_process(L);

@@ -75,8 +75,15 @@ function cli.main(words)
     command = parser.command(words[1])
     local args = parser.parse(words)
     command = assert(parser.command(args.command))
+    if command.runs_job then
+      require("cudev.cli.interrupts")()
+    end
     choose_machine(command, args)
     require("cudev.lease.ledger").on_warning(console.warn)
+    if os.getenv("CUDEV_LEASE") and args.command ~= "release" then
+      local environment = require("cudev.util.environment")
+      environment.replace(require("cudev.lease.outlived").without(environment.variables()))
+    end
     if LOOKS_AT_LEASES[args.command] then
       require("cudev.cli.resume_queue")()
     end

@@ -38,9 +38,12 @@ return {
     local first = request.after and require("cudev.store.history").find(store, { ids[1] })[1]
     if first and first.state == "cancelled" and first.tries == 0 then
       console.warn("it is cancelled already, since " .. tostring(first.reason))
-    elseif require("cudev.jobs.logind")() then
-      console.warn("this machine ends your processes when you log out (logind's KillUserProcesses), and so your jobs")
-      console.details({ "to keep them: loginctl enable-linger, then systemd-run --user --scope cudev submit ..." })
+      return
+    end
+    local danger, cure = require("cudev.jobs.logind")()
+    if danger then
+      console.warn(danger .. "; your jobs would end then too")
+      console.details({ "to keep them: " .. cure })
     end
   end,
 }

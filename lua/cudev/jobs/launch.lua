@@ -106,13 +106,14 @@ function launch.prepare(grant, words, own)
   return { words = final, variables = variables, brief = brief }
 end
 
----@return table<string, string> variables This process's, but for any lease, cap or job that it is in.
-function launch.outside_variables()
-  local variables = environment.variables()
+---@param own table<string, string>? By default this process's.
+---@return table<string, string> variables Those, but for any lease, cap or job that it is in.
+function launch.outside_variables(own)
+  local variables = tables.merge(own or environment.variables())
   if variables.CUDEV_CAP then
     variables = require("cudev.lease.cap").without(variables)
   end
-  variables.CUDEV_LEASE, variables.CUDEV_JOB = nil, nil
+  variables.CUDEV_LEASE, variables.CUDEV_BEFORE, variables.CUDEV_JOB = nil, nil, nil
   return variables
 end
 

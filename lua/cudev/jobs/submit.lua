@@ -25,7 +25,8 @@ submit.LONGEST_WORD = (128 << 10) - 1
 ---@param found cudev.Records
 ---@return table<string, string>
 local function variables_for_job(folder, found)
-  local variables, id = require("cudev.jobs.launch").outside_variables(), os.getenv("CUDEV_LEASE") or ""
+  local own = require("cudev.lease.outlived").without(require("cudev.util.environment").variables())
+  local variables, id = require("cudev.jobs.launch").outside_variables(own), own.CUDEV_LEASE or ""
   if id ~= "" then
     local lease = tables.find(found, function(record) return record.id == id end)
     variables.CUDA_VISIBLE_DEVICES = (lease or {}).visible

@@ -83,6 +83,9 @@ function Holdings:scope_id() return self.scope and self.scope.id end
 
 ---@return string[] ids Of the leases that this process or an ancestor holds, but for those that it is inside.
 function Holdings:around_this_process()
+  if not self.present[1] then
+    return {}
+  end
   local ancestors = tables.set(require("cudev.util.processes").ancestry(system.pid()))
   local around = tables.filter(
     self.present,

@@ -114,7 +114,11 @@ end
 
 ---@param name string A waiter's.
 ---@return string?
-function records.shape_of(name) return name:match("^waiter%.%d+%.%d+%.%x+%.(%x+)$") end
+function records.shape_of(name)
+  if name:byte(-17) == ("."):byte() and name:byte(-30) == ("."):byte() then -- it is asked of thousands
+    return name:sub(-16)
+  end
+end
 
 ---@param name string That of a waiter with a shape.
 ---@return number microseconds

@@ -37,6 +37,7 @@ local CLAIM_TRIES, MOST_TRIES = 16, 48
 ---@field deadline number By the steady clock.
 ---@field seen cudev.Seen
 ---@field is_urgent boolean?
+---@field awaited_by string[]?
 ---@field found cudev.Records
 ---@field holdings cudev.Holdings
 ---@field terms cudev.Terms
@@ -182,6 +183,7 @@ function pick.variables(grant)
     require("cudev.machine.visible").variables(grant.choice.gpus, survey.snapshot, by_uuid or survey.is_from_cuda)
   if grant.record and grant.record.kind ~= "claim" then
     variables.CUDEV_LEASE = grant.record.id
+    variables.CUDEV_BEFORE = require("cudev.lease.outlived").before(variables.CUDA_VISIBLE_DEVICES)
   end
   return variables
 end

@@ -18,10 +18,10 @@ local worlds = require("cudev.lease.worlds")
 return function(pending, need)
   need.id, need.since, need.asked, need.is_urgent = "", pending.asked, pending.asked, pending.is_urgent
   need.pid = system.pid()
-  if next(pending.found.waiters) or pending.turn then
-    local awaiting = pending.holdings:around_this_process()
-    need.awaited_by = awaiting[1] and awaiting
+  if not pending.awaited_by and (next(pending.found.waiters) or pending.request.wait) then
+    pending.awaited_by = pending.holdings:around_this_process()
   end
+  need.awaited_by = pending.awaited_by and pending.awaited_by[1] and pending.awaited_by
   local mine = ("waiter.%d.%016d."):format(system.uid(), records.microseconds(pending.asked))
   local function is_other(name) return not name:find(mine, 1, true) end
   local world = worlds.of(pending.found, pending.holdings, pending.assessment.survey.parts, is_other)

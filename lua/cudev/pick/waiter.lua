@@ -23,11 +23,13 @@ local POLL, RECHECK, HEARTBEAT = 0.015, 0.25, 1
 ---@class cudev.Waiter
 ---@field pending cudev.Pending
 ---@field notice cudev.Notice? A pick publishes none.
+---@field published cudev.Need?
 ---@field urgency cudev.Urgency
 ---@field filters string Those of the site, at the last assessment.
 ---@field first_filters string The same, when it began to wait.
 ---@field changed_at number When the ledger was last seen to change.
 ---@field touched_at number
+---@field has_new_bell boolean? Whether it may have missed a ring, since it has just published.
 local Waiter = {}
 Waiter.__index = Waiter
 
@@ -68,7 +70,23 @@ function Waiter:__close()
   end
 end
 
----Publishes its need, if that has changed, and wakes those whom the plan starts.
+---Wakes those whom the plan starts. If it has found more GPUs or a higher rank than it had published, so would the next
+---that published the same, which no plan would start meanwhile.
+function Waiter:share_news()
+  local turn, published = self.pending.turn, self.published
+  if not turn then
+    return
+  elseif published and (#turn.need.gpus > #published.gpus or turn.need.rank > published.rank) then
+    local _, after = self:neighbours()
+    local follower = tables.find(after, function(need) return need.shape == self.notice.shape end)
+    if follower then
+      ledger.ring(follower.file)
+    end
+  end
+  ring_starters(turn.plan.starts)
+end
+
+---Publishes its need, if that has changed.
 function Waiter:announce()
   local pending, turn = self.pending, self.pending.turn
   if not turn then
@@ -79,15 +97,9 @@ function Waiter:announce()
     pending.is_urgent, turn.need.is_urgent = true, true
   end
   self.notice = self.notice or waiters.notice(pending.asked, { note = pending.request.note, command = pending.command })
-  local old_shape = self.notice.shape
-  if self.notice:publish({ turn.need }, turn.world.gpus, pending.holdings.scope) and old_shape then
-    local _, after = self:neighbours() -- the next that asks for the same would find the same news
-    local follower = tables.find(after, function(need) return need.shape == old_shape end)
-    if follower then
-      ledger.ring(follower.file)
-    end
-  end
-  ring_starters(turn.plan.starts)
+  self:share_news()
+  self.has_new_bell = self.notice:publish({ turn.need }, turn.world.gpus, pending.holdings.scope)
+  self.published = turn.need
 end
 
 ---@return number seconds Until it looks again unasked.
@@ -207,11 +219,13 @@ return function(pending)
     pending.on_wait(require("cudev.pick.obstacles")(assessment) or pending.shortfall)
   end
   repeat
-    self:sleep()
+    if not self.has_new_bell then
+      self:sleep()
+    end
     local is_last = system.steady_clock() >= pending.deadline
     local grant = self:look_patiently(is_last)
     if grant then
-      ring_starters(pending.turn and pending.turn.plan.starts or {})
+      self:share_news()
       return grant
     end
     self:announce()

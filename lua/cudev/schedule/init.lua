@@ -13,6 +13,8 @@ local schedule = {}
 ---The longest job that may pass a waiter whose start is unknown.
 schedule.SHORT = 3600
 
+local NONE = {}
+
 ---A plan in the making.
 ---@class cudev.Draft: cudev.Plan
 ---@field now number
@@ -24,7 +26,8 @@ schedule.SHORT = 3600
 ---@field limited table<any, table<integer, cudev.Need>> For each user and max_held, the widest need that waits.
 ---@field waiting_queues table<string, true>
 ---@field awaiting table<string, true> The leases whose holders wait for a need.
----@field stuck table<cudev.Need, true> The needs that cannot start before those leases end.
+---@field is_awaited table<cudev.Need, true?>
+---@field has_reservations boolean?
 
 ---@param draft cudev.Draft
 ---@param lease cudev.Tenure
@@ -44,13 +47,20 @@ end
 ---@return cudev.Draft
 local function draft_of(world)
   local draft = { now = world.now, order = {}, starts = {}, waits = {}, taken = {}, firsts = {} }
-  draft.slots, draft.held, draft.holds = {}, {}, {}
-  draft.started, draft.done, draft.limited, draft.waiting_queues, draft.awaiting, draft.stuck = {}, {}, {}, {}, {}, {}
+  draft.slots, draft.held, draft.holds, draft.is_awaited = {}, {}, {}, {}
+  draft.started, draft.done, draft.limited, draft.waiting_queues, draft.awaiting = {}, {}, {}, {}, {}
+  local is_live = {}
   for uuid, capacity in pairs(world.gpus) do
     draft.slots[uuid] = Slot.new(uuid, capacity)
   end
   for _, lease in ipairs(world.leases) do
     add_lease(draft, lease)
+    draft.has_reservations, is_live[lease.id] = draft.has_reservations or lease.is_reservation, true
+  end
+  for _, need in ipairs(world.waiting) do
+    for _, id in ipairs(need.awaited_by or NONE) do
+      draft.awaiting[id], draft.is_awaited[need] = true, draft.is_awaited[need] or is_live[id]
+    end
   end
   return draft
 end
@@ -97,7 +107,7 @@ end
 ---@param need cudev.Need
 ---@return cudev.Need? earlier One of its user's that one more GPU would keep waiting.
 local function needs_the_allowance(draft, need)
-  local limited = need.max_held and not need.awaited_by and draft.limited[need.user]
+  local limited = need.max_held and not draft.is_awaited[need] and draft.limited[need.user]
   for _, limit in ipairs(limited and tables.keys(limited) or {}) do
     ---@cast limited table
     if need.max_held <= limit and (draft.held[need.user] or 0) + limited[limit].count >= limit then
@@ -182,7 +192,7 @@ end
 ---@param need cudev.Need
 ---@return string[] uuids Those of its GPUs that no reservation keeps from it for as long as it waits.
 local function worth_waiting_for(draft, need)
-  if not need.wait then
+  if not (need.wait and draft.has_reservations) then
     return need.gpus
   end
   return usable_beside(
@@ -207,11 +217,7 @@ local function waits_for_waiters(draft, need)
       return true
     end
   end
-  local obtainable = tables.filter(usable_beside(draft, need, is_awaiting), function(uuid)
-    local kept_for = draft.slots[uuid].kept_for
-    return not (kept_for and draft.stuck[kept_for.need])
-  end)
-  return #obtainable < need.count
+  return #usable_beside(draft, need, is_awaiting) < need.count
 end
 
 ---@param draft cudev.Draft
@@ -322,18 +328,15 @@ end
 ---@return cudev.Plan
 function schedule.plan(world)
   local draft = draft_of(world)
-  local awaited = tables.filter(world.waiting, function(need) return need.awaited_by end)
-  for _, need in ipairs(awaited) do
-    draft.awaiting = tables.merge(draft.awaiting, tables.set(need.awaited_by))
-  end
+  local awaited = tables.filter(world.waiting, function(need) return draft.is_awaited[need] end)
   for need in order.turns(world.waiting, draft.held, draft.started, draft.done) do
     -- Behind a need that waits for their holders, those that the holders wait for would never start.
     if awaited[1] and #need.gpus >= need.count and waits_for_waiters(draft, need) then
-      draft.stuck[need] = true
       local passing = tables.filter(awaited, function(other) return not waits_for_waiters(draft, other) end)
       for other in order.turns(passing, draft.held, draft.started, draft.done) do
         serve(draft, other)
       end
+      awaited = {} -- the rest wait for those holders too
     end
     serve(draft, need)
   end

@@ -24,8 +24,9 @@ function environment.entries(variables)
   return tables.map(tables.keys(variables), function(name) return name .. "=" .. variables[name] end)
 end
 
+---Gives this process those variables, and no others.
 ---@param variables table<string, string>
-local function replace(variables)
+function environment.replace(variables)
   local before = environment.variables()
   for name in pairs(tables.merge(before, variables)) do
     if before[name] ~= variables[name] then
@@ -34,7 +35,7 @@ local function replace(variables)
   end
 end
 
----Gives this process those variables alone, and that working folder, until the result is closed.
+---The same, with that working folder, until the result is closed.
 ---@param variables table<string, string>
 ---@param folder string
 ---@return table guard
@@ -42,11 +43,11 @@ end
 function environment.enter(variables, folder)
   local own, own_folder = environment.variables(), system.folder() or "/"
   local function leave()
-    replace(own)
+    environment.replace(own)
     system.enter_folder(own_folder)
   end
   local guard = setmetatable({}, { __close = leave })
-  replace(variables)
+  environment.replace(variables)
   return guard, (select(2, system.enter_folder(folder)))
 end
 
