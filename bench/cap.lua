@@ -74,7 +74,7 @@ end
 local function calls(program, outside, inside)
   local plain <close> = worker(program, outside)
   local capped <close> = worker(program, inside)
-  relative_row("a kernel launch", 2, measure.race(300, plain.timing(0), capped.timing(0)))
+  relative_row("a kernel launch", 1, measure.race(300, plain.timing(0), capped.timing(0)))
   for _, mib in ipairs({ 1, 256 }) do
     local work = ("`cudaMallocAsync` and its free, %d MiB"):format(mib)
     absolute_row(work, 0.3, measure.race(300, plain.timing(mib << 20), capped.timing(mib << 20)))
@@ -86,7 +86,7 @@ end
 local function training(outside, inside)
   local plain <close> = worker("python3 bench/cap.py", outside)
   local capped <close> = worker("python3 bench/cap.py", inside)
-  relative_row("a training step in PyTorch", 2, measure.race(50, plain.timing(""), capped.timing("")))
+  relative_row("a training step in PyTorch", 1, measure.race(50, plain.timing(""), capped.timing("")))
 end
 
 ---@param build string

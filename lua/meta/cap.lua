@@ -5,7 +5,7 @@
 ---@field has_auditing true? Whether the C library's loader reads LD_AUDIT.
 local binding = {}
 
----One process on one GPU. src/cap/account.h explains the totals.
+---One process on one GPU. src/cap/account/file.h explains the totals.
 ---@class cudev.CapEntry
 ---@field uuid string
 ---@field pid integer? nil for a process in another pid namespace.
@@ -34,6 +34,10 @@ function File:entries() end
 ---@param seen integer
 ---@param bytes integer
 function File:correct(key, seen, bytes) end
+
+---Dates it a year ahead.
+---@return boolean is_done
+function File:keep() end
 
 function File:close() end
 

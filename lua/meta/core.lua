@@ -16,6 +16,10 @@ function core.unknown_name(what, name, names) end
 ---@return true?, string?, string?
 function core.use_devices(devices) end
 
+---@param uuid string
+---@return boolean is Whether this process is under a cap whose lease has that GPU.
+function core.is_capped(uuid) end
+
 ---@return "cuda"|"replay"
 function core.backend() end
 

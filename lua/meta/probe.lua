@@ -19,6 +19,10 @@ function core.probe_health(index, timeout) end
 ---Starts NVML in the background, ahead of a probe.
 function core.wake_driver() end
 
+---Shuts NVML down until the next probe.
+---@param timeout number
+function core.close_driver(timeout) end
+
 ---@param value string As in CUDA_VISIBLE_DEVICES.
 ---@param uuids string[]
 ---@param ordinals integer How many of the UUIDs, from the first, a number can name.

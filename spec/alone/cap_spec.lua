@@ -1,15 +1,19 @@
 -- Caps on this machine's own GPU, with what NVML says as the judge.
 
-local answers = require("spec.cap.capped").answers
+local cap = require("cudev.lease.cap")
+local capped = require("spec.cap.capped")
 local cudev = require("cudev")
 local helper = require("spec.support.helper")
+local json = require("dkjson")
 local tables = require("cudev.util.tables")
 
 local MIB, GIB = 1 << 20, 1 << 30
 local PROGRAMS = helper.build .. "/spec/cap"
 local CLIENT = { PROGRAMS .. "/client", "lookup_v2" }
 
-local has_module = helper.has_python_module
+local ALLOCATORS = { "backend:native", "expandable_segments:True", "backend:cudaMallocAsync" }
+
+local answers, has_module = capped.answers, helper.has_python_module
 
 describe("a cap on a real GPU #heavy", function()
   local it = helper.needing("gpu", helper.has_gpu, helper.needing("plain-build", not helper.sanitized))
@@ -116,6 +120,77 @@ describe("a cap on a real GPU #heavy", function()
     end
   end)
 
+  ---Runs the scripts at once, each as capped.check takes it and under a cap of its own.
+  local function check_all(bytes, scripts)
+    local seen = {}
+    for _, script in ipairs(scripts) do
+      local steps = {}
+      for step in script:gmatch("%s*([^,]+)") do
+        table.insert(steps, (step:gsub(" = .*", "")))
+      end
+      start_capped(bytes, { CLIENT, steps })
+    end
+    for i, job in ipairs(started) do
+      local next_answer = job:wait().stdout:gmatch("[^\n]+")
+      seen[i] = scripts[i]:gsub(
+        "[^,]+",
+        function(step) return (step:gsub(" = .*", "") .. " = " .. tostring(next_answer())):gsub(" = 0$", "") end
+      ) .. job.stderr
+    end
+    assert.equal(table.concat(scripts, "\n"), table.concat(seen, "\n"))
+  end
+
+  it("spoils no capture, whether it measures pools or makes them give way", function()
+    local scripts = {}
+    for _, capture in ipairs({ "capture begin 0, %s, capture end", "capture begin_aside, %s, capture end_aside" }) do
+      local steps = capture:format("total = 3072, take handle 2048, take handle 2048 = 2")
+      table.insert(
+        scripts,
+        "retain 0, keep, take async 1024, give, take graph 1024, sync, " .. steps .. ", capture mode 0"
+      )
+    end
+    for _, kind in ipairs({ "array", "async", "graph" }) do
+      local steps = ("take K 3072 = 2, take K 1024"):gsub("K", kind)
+      table.insert(scripts, "retain 0, capture mode 1, capture begin_aside, " .. steps .. ", capture end_aside")
+    end
+    check_all(3 * GIB, scripts)
+  end)
+
+  it(
+    "counts the rarer contexts, pools and graphs",
+    function()
+      check_all(3 * GIB, {
+        "init, create green, take async 2048, take plain 1024 = 2, give_all, destroy green, create v2, take plain 2048",
+        "init, create v1, total = 3072, destroy v1, retain 0, take plain 2048",
+        "retain 0, take pool 1024, take pool 1024, destroy_pool, give, take plain 1024 = 2, give, sync, take plain 2048",
+        "retain 0, take current_pool 2048, take current_pool 1024 = 2",
+        "retain 0, take created_host_pool 1024, take plain 2048",
+        "retain 0, take graph_uploaded 3072 = 2, take graph_uploaded 2048, take graph_uploaded 512",
+      })
+    end
+  )
+
+  it("refuses a GPU outside the lease, to the driver's calls and the runtime's", function()
+    local env = tables.merge(cap.variables(capped.account(4096)), { CUDA_VISIBLE_DEVICES = gpu.uuid })
+    local steps = { "retain 0", "create v4", "create green", "take handle 2", "stay" }
+    local client <close> = helper.start({ CLIENT, steps }, { env = env })
+    assert.same({ 46, 46, 46, 46 }, answers(client, 4))
+    assert.same({}, processes())
+    local runtime = helper.run({ PROGRAMS .. "/runtime" }, { env = env })
+    assert.matches("^%d+ 0 %d cudaErrorDevicesUnavailable cudaErrorDevicesUnavailable\n", runtime.stdout)
+    assert.matches(gpu.uuid .. " is refused, since it is outside this job's lease", runtime.stderr, 1, true)
+  end)
+
+  it("is the GPU's size to nvidia-smi and to a script's device, but not to cudev's commands", function()
+    local query = { "--id=" .. gpu.uuid, "--query-gpu=memory.total,memory.used,memory.free", "--format=csv,noheader" }
+    assert.equal("8192 MiB, 0 MiB, 8192 MiB\n", start_capped(8 * GIB, { "nvidia-smi", query }):wait().stdout)
+    assert.matches(" 0MiB / +8192MiB", start_capped(8 * GIB, { "nvidia-smi" }):wait().stdout)
+    local code = "print(select(2, cudev.device(0):memory()) >> 20)"
+    assert.equal("8192\n", start_capped(8 * GIB, { "lua5.4", "-l", "cudev", "-e", code }):wait().stdout)
+    local seen = json.decode(start_capped(8 * GIB, { helper.command, "snapshot" }):wait().stdout)
+    assert.equal(gpu.memory_total, tables.find(seen.gpus, function(each) return each.uuid == gpu.uuid end).memory_total)
+  end)
+
   -- Among threads the child only execs. Cap or no cap, its call into the real driver can wait for ever for a lock
   -- that another thread had at the fork.
   for _, steps in ipairs({ { "threads_exec async 20", "give_all" }, { "take plain 100", "fork" } }) do
@@ -168,16 +243,30 @@ describe("a cap on a real GPU #heavy", function()
 
   local with_frameworks = it
   if helper.has_gpu then
-    with_frameworks = helper.needing("frameworks", has_module("torch") and has_module("jax") and has_module("cupy"), it)
+    with_frameworks = helper.needing(
+      "frameworks",
+      has_module("torch") and has_module("jax") and has_module("cupy") and has_module("numba") and has_module("pynvml"),
+      it
+    )
   end
 
-  with_frameworks("gives PyTorch with each allocator, JAX and CuPy their own errors", function()
+  with_frameworks("is the GPU's size to pynvml, and inside a capture with each of PyTorch's allocators", function()
+    for _, allocator in ipairs(ALLOCATORS) do
+      start_capped(8 * GIB, { "python3", "spec/cap/sizes.py" }, { PYTORCH_CUDA_ALLOC_CONF = allocator })
+    end
+    for i, job in ipairs(started) do
+      assert.equal("8192 8192 8192 True 9.0\n", job:wait().stdout, ALLOCATORS[i] .. ": " .. job.stderr)
+    end
+  end)
+
+  with_frameworks("gives PyTorch with each allocator, JAX, CuPy and Numba their own errors", function()
     local cases = {
-      { "torch", "^6144 OutOfMemoryError$", "backend:native" },
-      { "torch", "^6144 OutOfMemoryError$", "expandable_segments:True" },
-      { "torch", "^6144 OutOfMemoryError$", "backend:cudaMallocAsync" },
+      { "torch", "^6144 OutOfMemoryError$", ALLOCATORS[1] },
+      { "torch", "^6144 OutOfMemoryError$", ALLOCATORS[2] },
+      { "torch", "^6144 OutOfMemoryError$", ALLOCATORS[3] },
       { "jax", "^4%d%d%d %a+ RESOURCE_EXHAUSTED$" }, -- it sizes itself to three quarters
       { "cupy", "^6144 OutOfMemoryError$" },
+      { "numba", "^6144 %a+Error$" },
     }
     for _, case in ipairs(cases) do
       local env =

@@ -7,7 +7,7 @@ local CC = { "cc", "-std=gnu11", "-w", "-fsyntax-only", toolkit and { "-idirafte
 
 local function compile(flags) return helper.run({ CC, "-DCHECK_CAP", flags, "-I.", "-Isrc", "spec/cap/abi.c" }) end
 
-describe("src/cap/driver_api.h", function()
+describe("src/cap/cuda/api.h", function()
   local probe = helper.write("#include <cuda.h>\n#if CUDA_VERSION < 13000\n#error\n#endif\n", "probe.c")
   local it = helper.needing("nvidia-headers", helper.run({ CC, probe }).status == 0)
 
@@ -26,8 +26,8 @@ describe("src/cap/driver_api.h", function()
   }) do
     it("would be caught with a wrong " .. blamed, function()
       local folder = helper.folder()
-      helper.run({ "mkdir", folder .. "/cap" })
-      helper.write_to(folder .. "/cap/driver_api.h", (helper.read("src/cap/driver_api.h"):gsub(table.unpack(mistake))))
+      helper.run({ "mkdir", "-p", folder .. "/cap/cuda" })
+      helper.write_to(folder .. "/cap/cuda/api.h", (helper.read("src/cap/cuda/api.h"):gsub(table.unpack(mistake))))
       assert.matches(blamed .. " differs", compile({ "-I", folder }).stderr, 1, true)
     end)
   end

@@ -2,14 +2,23 @@
 
 CAP_SPEC := $(BUILD)/spec/cap
 CAP_SPEC_COMPILE = $(CAP_COMPILE) -Wno-unused-parameter -pthread
-CAP_SPEC_HEADERS := spec/cap/calls.h src/cap/driver_api.h
-SPEC_PROGRAMS += $(addprefix $(CAP_SPEC)/,gnu/libcuda.so.1 sysv/libcuda.so.1 client client-plt client-no-plt) \
+CAP_SPEC_HEADERS := $(wildcard spec/cap/*.h spec/cap/fake/*.h) src/cap/cuda/api.h src/backend/nvml/nvml_api.h
+SPEC_PROGRAMS += $(addprefix $(CAP_SPEC)/,gnu/libcuda.so.1 sysv/libcuda.so.1 old/libcuda.so.1 client client-plt client-no-plt) \
                  $(if $(TOOLKIT_NVCC),$(CAP_SPEC)/runtime)
 
-# One for each kind of hash table.
-$(CAP_SPEC)/%/libcuda.so.1: spec/cap/fake_cuda.c $(CAP_SPEC_HEADERS)
-	@mkdir -p $(@D) && echo 'CC   $@'
-	@$(CAP_SPEC_COMPILE) -shared -Wl,-Bsymbolic,-soname,libcuda.so.1,--hash-style=$* $< -o $@
+# One for each kind of hash table, and one from before CUDA 11.4. The second lacks what came with CUDA 12.8.
+CAP_FAKE_HIDES_sysv := cuStreamGetDevice;
+CAP_FAKE_HIDES_old := cuDeviceGetUuid_v2;
+CAP_FAKE_OBJECTS := $(patsubst spec/cap/%.c,$(CAP_SPEC)/%.o,$(wildcard spec/cap/fake/*.c))
+
+$(CAP_FAKE_OBJECTS): $(CAP_SPEC)/%.o: spec/cap/%.c $(CAP_SPEC_HEADERS)
+	@mkdir -p $(@D) && echo 'CC   $<'
+	@$(CAP_SPEC_COMPILE) -c $< -o $@
+
+$(CAP_SPEC)/%/libcuda.so.1: $(CAP_FAKE_OBJECTS)
+	@mkdir -p $(@D) && echo 'LINK $@' && echo '{ local: enter; $(CAP_FAKE_HIDES_$*) };' >$@.map
+	@$(CAP_SPEC_COMPILE) -shared -Wl,-Bsymbolic,-soname,libcuda.so.1,--version-script=$@.map \
+	    -Wl,--hash-style=$(if $(filter sysv,$*),sysv,gnu) $^ -o $@
 
 $(CAP_SPEC)/client: spec/cap/client.c $(CAP_SPEC_HEADERS)
 	@mkdir -p $(@D) && echo 'CC   $@'

@@ -52,13 +52,19 @@ function capped.answers(child, count)
   end, 60)
 end
 
+---Runs the steps to their end, and gives the answers and what was said on standard error.
+function capped.run(path, steps, options)
+  local child <close> = capped.start(path, steps, options)
+  return capped.answers(child, select(2, steps:gsub(",", "")) + 1), child:wait().stderr
+end
+
 ---Runs steps such as "retain 0, take plain 100, used = 356". Each must answer what follows its "=", or else 0.
 function capped.check(path, script, options)
-  local child <close> = capped.start(path, script:gsub(" = %d+", ""), options)
+  local child <close> = capped.start(path, script:gsub(" = %-?%d+", ""), options)
   local answers, seen, wanted = capped.answers(child, select(2, script:gsub(",", "")) + 1), {}, {}
   for step in script:gmatch("%s*([^,]+)") do
-    local verb = step:gsub(" = %d+", "")
-    table.insert(wanted, ("%s = %s"):format(verb, step:match(" = (%d+)") or 0))
+    local verb = step:gsub(" = %-?%d+", "")
+    table.insert(wanted, ("%s = %s"):format(verb, step:match(" = (%-?%d+)") or 0))
     table.insert(seen, ("%s = %s"):format(verb, answers[#wanted]))
   end
   require("luassert").same(wanted, seen)

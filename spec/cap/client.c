@@ -12,15 +12,25 @@
 #include <unistd.h>
 
 #include "spec/cap/calls.h"
+#include "spec/cap/nvml_steps.h"
 
 static struct {
     ALL_CALLS(CUDEV_DECLARE_CALL)
 } found;
 
+/* The fake driver tells the cap's own calls from the program's by this. */
+static void (*tell_fake)(const char *call);
+
+static void announce(const char *call)
+{
+    if (tell_fake)
+        tell_fake(call);
+}
+
 #ifdef LINKED
-#define CU(name) name
+#define CU(name) (announce(#name), name)
 #else
-#define CU(name) found.name
+#define CU(name) (announce(#name), found.name)
 #endif
 
 #define IS(word, text) (strcmp(word, text) == 0)
@@ -53,6 +63,7 @@ static void load(const char *how)
         fprintf(stderr, "%s\n", dlerror());
         exit(2);
     }
+    *(void **)&tell_fake = dlsym(library, "fake_program_calls");
     /* As the CUDA runtime does, the second cuGetProcAddress is itself looked up. */
     *(void **)&found.cuGetProcAddress_v2 = look_up("lookup", "cuGetProcAddress_v2");
 #define FIND(name, parameters) *(void **)&found.name = look_up(how, #name);
@@ -118,26 +129,46 @@ static CUresult map_halves(taking *taken)
     return result ? result : map(&half, taken->pointer + half.bytes);
 }
 
-static CUresult run_graph(taking *taken, int parts, bool per_thread)
+static CUresult run_graph(taking *taken)
 {
+    int parts = IS(taken->kind, "graph_of_two") ? 2 : 1;
     CUgraph graph;
     CUdeviceptr pointers[2];
-    uint64_t how[8] = {0};
-    CU(cuStreamBeginCapture_v2)(stream, 0);
+    CUDA_GRAPH_INSTANTIATE_PARAMS how = {0};
+    CUresult result = CU(cuStreamBeginCapture_v2)(stream, GLOBAL_MODE);
     for (int i = 0; i < parts; i++)
-        CU(cuMemAllocAsync)(&pointers[i], taken->bytes / parts, stream);
-    for (int i = 0; i < parts; i++)
+        result |= CU(cuMemAllocAsync)(&pointers[i], taken->bytes / parts, stream);
+    for (int i = 0; i < parts && result == CUDA_SUCCESS; i++)
         CU(cuMemFreeAsync)(pointers[i], stream);
-    CUresult result = CU(cuStreamEndCapture)(stream, &graph);
+    result |= CU(cuStreamEndCapture)(stream, &graph);
     if (result != CUDA_SUCCESS)
         return result;
-    if (per_thread) {
-        result =
-            CU(cuGraphInstantiateWithParams_ptsz)(&taken->graph, graph, (CUDA_GRAPH_INSTANTIATE_PARAMS *)how);
+    if (IS(taken->kind, "graph_uploaded")) {
+        how = (CUDA_GRAPH_INSTANTIATE_PARAMS){.flags = CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD,
+                                              .hUploadStream = stream};
+        return CU(cuGraphInstantiateWithParams)(&taken->graph, graph, &how);
+    }
+    if (IS(taken->kind, "graph_ptsz")) {
+        result = CU(cuGraphInstantiateWithParams_ptsz)(&taken->graph, graph, &how);
         return result ? result : CU(cuGraphLaunch_ptsz)(taken->graph, NULL);
     }
     result = CU(cuGraphInstantiateWithFlags)(&taken->graph, graph, 0);
     return result ? result : CU(cuGraphLaunch)(taken->graph, stream);
+}
+
+/* The pool that a kind names: [current_|created_][managed_[anywhere_]|host_]pool, or only pool. */
+static void get_pool(const char *kind)
+{
+    unsigned type = strstr(kind, "managed") ? MANAGED : PINNED;
+    CUmemLocation place = here();
+    if (strstr(kind, "anywhere") || strstr(kind, "host"))
+        place = (CUmemLocation){type == MANAGED ? NOWHERE : HOST_NUMA, 0};
+    if (strstr(kind, "current"))
+        CU(cuMemGetMemPool)(&pool, &place, type);
+    else if (strstr(kind, "created") || strncmp(kind, "pool", strlen("pool")) == 0)
+        CU(cuMemPoolCreate)(&pool, &(CUmemPoolProps){.allocType = type, .location = place});
+    else
+        CU(cuMemGetDefaultMemPool)(&pool, &place, type);
 }
 
 static CUresult take(taking *taken)
@@ -146,7 +177,7 @@ static CUresult take(taking *taken)
     size_t bytes = taken->bytes, pitch;
     CUDA_ARRAY3D_DESCRIPTOR shape = {16384, bytes / 16384 / 16, 0, FLOAT_FORMAT, 4, 0};
     if (!pool && strstr(kind, "pool"))
-        CU(cuMemPoolCreate)(&pool, &(CUmemPoolProps){.allocType = PINNED, .location = here()});
+        get_pool(kind);
     if (IS(kind, "plain"))
         return CU(cuMemAlloc_v2)(&taken->pointer, bytes);
     if (IS(kind, "small"))
@@ -179,12 +210,12 @@ static CUresult take(taking *taken)
         return CU(cuMemAllocAsync)(&taken->pointer, bytes, stream);
     if (IS(kind, "async_ptsz"))
         return CU(cuMemAllocAsync_ptsz)(&taken->pointer, bytes, NULL);
-    if (IS(kind, "pool"))
-        return CU(cuMemAllocFromPoolAsync)(&taken->pointer, bytes, pool, stream);
     if (IS(kind, "pool_ptsz"))
         return CU(cuMemAllocFromPoolAsync_ptsz)(&taken->pointer, bytes, pool, NULL);
+    if (strstr(kind, "pool"))
+        return CU(cuMemAllocFromPoolAsync)(&taken->pointer, bytes, pool, stream);
     if (strstr(kind, "graph"))
-        return run_graph(taken, IS(kind, "graph_of_two") ? 2 : 1, IS(kind, "graph_ptsz"));
+        return run_graph(taken);
     abort();
 }
 
@@ -194,7 +225,7 @@ static CUresult give(const taking *taken, const char *kind)
         return CU(cuGraphExecDestroy)(taken->graph);
     if (strstr(kind, "_ptsz"))
         return CU(cuMemFreeAsync_ptsz)(taken->pointer, NULL);
-    if (IS(kind, "async") || IS(kind, "pool"))
+    if (IS(kind, "async") || strstr(kind, "pool"))
         return CU(cuMemFreeAsync)(taken->pointer, stream);
     if (strstr(kind, "array"))
         return CU(cuArrayDestroy)(taken->array);
@@ -226,6 +257,13 @@ static CUresult trim(void)
     if (pool)
         result |= CU(cuMemPoolTrimTo)(pool, 0);
     return result | CU(cuDeviceGraphMemTrim)(device);
+}
+
+static CUresult destroy_pool(void)
+{
+    CUmemoryPool gone = pool;
+    pool = NULL;
+    return CU(cuMemPoolDestroy)(gone);
 }
 
 static atomic_long granted, unexpected;
@@ -267,7 +305,7 @@ static long fork_and_try(bool stays)
 
 static bool child_is_refused(void)
 {
-    return fork_and_try(false) == NOT_INITIALIZED;
+    return fork_and_try(false) == CUDA_ERROR_NOT_INITIALIZED;
 }
 
 static bool child_runs_a_program(void)
@@ -293,13 +331,84 @@ static long churn_in_threads(taking request, bool (*fork_goes_well)(void))
     return granted > 0 ? unexpected : -1;
 }
 
+/* A capture of a stream of its own, on this thread or on another. */
+static struct {
+    CUstream stream;
+    pthread_t thread;
+    pthread_barrier_t barrier;
+    CUresult result;
+} capture;
+
+static CUresult begin_capture(unsigned mode)
+{
+    CU(cuStreamCreate)(&capture.stream, NON_BLOCKING);
+    return CU(cuStreamBeginCapture_v2)(capture.stream, mode);
+}
+
+static CUresult end_capture(void)
+{
+    return CU(cuStreamEndCapture)(capture.stream, &(CUgraph){0});
+}
+
+static void *capture_aside(void *unused)
+{
+    CU(cuCtxSetCurrent)(context);
+    capture.result = begin_capture(GLOBAL_MODE);
+    pthread_barrier_wait(&capture.barrier);
+    pthread_barrier_wait(&capture.barrier);
+    capture.result |= end_capture();
+    return unused;
+}
+
+static long capture_step(const char *word, long number)
+{
+    unsigned mode = (unsigned)number;
+    if (IS(word, "begin"))
+        return begin_capture(mode);
+    if (IS(word, "end"))
+        return end_capture();
+    if (IS(word, "mode")) /* sets the thread's, and gives the one before */
+        return CU(cuThreadExchangeStreamCaptureMode)(&mode) ? -1 : (long)mode;
+    if (IS(word, "pool_size")) { /* an unsafe call of the program's own */
+        CUmemoryPool usual;
+        CU(cuDeviceGetDefaultMemPool)(&usual, device);
+        return CU(cuMemPoolGetAttribute)(usual, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &(uint64_t){0});
+    }
+    if (IS(word, "begin_aside")) {
+        pthread_barrier_init(&capture.barrier, NULL, 2);
+        pthread_create(&capture.thread, NULL, capture_aside, NULL);
+    }
+    pthread_barrier_wait(&capture.barrier);
+    if (IS(word, "end_aside"))
+        pthread_join(capture.thread, NULL);
+    return capture.result;
+}
+
+static CUgreenCtx green;
+
+/* Of all the GPU's multiprocessors. It becomes current, and has the stream. */
+static CUresult create_green(void)
+{
+    enum { MULTIPROCESSORS = 1, DEFAULT_STREAM = 1 };
+    uint64_t resource[64] = {0};
+    CUdevResourceDesc resources = NULL;
+    CU(cuDeviceGetDevResource)(device, resource, MULTIPROCESSORS);
+    CU(cuDevResourceGenerateDesc)(&resources, resource, 1);
+    CUresult result = CU(cuGreenCtxCreate)(&green, resources, device, DEFAULT_STREAM);
+    if (result != CUDA_SUCCESS)
+        return result;
+    CU(cuCtxFromGreenCtx)(&context, green);
+    CU(cuCtxSetCurrent)(context);
+    return CU(cuStreamCreate)(&stream, NON_BLOCKING);
+}
+
 static long context_step(const char *verb, const char *word, long number)
 {
     if (IS(verb, "retain")) {
         device = (int)number;
         CUresult result = CU(cuInit)(0) | CU(cuDevicePrimaryCtxRetain)(&context, device);
         if (result == CUDA_SUCCESS && CU(cuCtxSetCurrent)(context) == CUDA_SUCCESS && !stream)
-            CU(cuStreamCreate)(&stream, 1);
+            CU(cuStreamCreate)(&stream, NON_BLOCKING);
         return result;
     }
     if (IS(verb, "init"))
@@ -309,6 +418,16 @@ static long context_step(const char *verb, const char *word, long number)
                               : CU(cuDevicePrimaryCtxRelease_v2)(device);
     if (IS(verb, "reset"))
         return IS(word, "v1") ? CU(cuDevicePrimaryCtxReset)(device) : CU(cuDevicePrimaryCtxReset_v2)(device);
+    if (IS(verb, "device")) { /* for the steps that follow */
+        device = (int)number;
+        return 0;
+    }
+    if (IS(verb, "create") && IS(word, "green"))
+        return create_green();
+    if (IS(verb, "destroy") && IS(word, "green"))
+        return CU(cuGreenCtxDestroy)(green);
+    if (IS(verb, "create") && IS(word, "v1"))
+        return CU(cuCtxCreate)(&context, 0, device);
     if (IS(verb, "create") && IS(word, "v2"))
         return CU(cuCtxCreate_v2)(&context, 0, device);
     if (IS(verb, "create") && IS(word, "v3"))
@@ -316,7 +435,7 @@ static long context_step(const char *verb, const char *word, long number)
     if (IS(verb, "create"))
         return CU(cuCtxCreate_v4)(&context, NULL, 0, device);
     if (IS(verb, "destroy"))
-        return CU(cuCtxDestroy_v2)(context);
+        return IS(word, "v1") ? CU(cuCtxDestroy)(context) : CU(cuCtxDestroy_v2)(context);
     abort();
 }
 
@@ -332,6 +451,8 @@ static long step(const char *verb, const char *word, long number)
         return result;
     }
     if (IS(verb, "give")) { /* the oldest, in its own way or in the one named */
+        if (oldest == newest)
+            return CUDA_ERROR_INVALID_VALUE;
         oldest++;
         return give(&takings[oldest - 1], *word ? word : takings[oldest - 1].kind);
     }
@@ -345,14 +466,15 @@ static long step(const char *verb, const char *word, long number)
     if (IS(verb, "sync"))
         return CU(cuStreamSynchronize)(stream);
     if (IS(verb, "destroy_pool"))
-        return CU(cuMemPoolDestroy)(pool);
+        return destroy_pool();
     if (IS(verb, "keep")) { /* the default pool no longer shrinks by itself */
         CUmemoryPool usual;
         CU(cuDeviceGetDefaultMemPool)(&usual, device);
         return CU(cuMemPoolSetAttribute)(usual, RELEASE_THRESHOLD, &(uint64_t){UINT64_MAX});
     }
     if (IS(verb, "used") || IS(verb, "total")) {
-        CU(cuMemGetInfo_v2)(&free_bytes, &total);
+        if (CU(cuMemGetInfo_v2)(&free_bytes, &total) != CUDA_SUCCESS)
+            return -1;
         return (long)((IS(verb, "used") ? total - free_bytes : total) / MIB);
     }
     if (IS(verb, "size"))
@@ -361,11 +483,8 @@ static long step(const char *verb, const char *word, long number)
         return (long)((size_t(*)(void))dlsym(library, "fake_peak"))();
     if (IS(verb, "unhooked"))
         return count_unhooked();
-    if (IS(verb, "future")) {
-        CUresult (*unknown)(void) = NULL;
-        CU(cuGetProcAddress)("cuMemAlloc", (void **)&unknown, FUTURE, 0);
-        return unknown();
-    }
+    if (IS(verb, "future"))
+        return IS(word, "alloc") ? found.cuMemAlloc_v9() : found.cuMemFree_v9();
     if (IS(verb, "threads"))
         return churn_in_threads((taking){.kind = word, .bytes = bytes}, child_is_refused);
     if (IS(verb, "threads_exec"))
@@ -379,6 +498,16 @@ static long step(const char *verb, const char *word, long number)
             open("/dev/null", O_RDWR);
         return 0;
     }
+    if (IS(verb, "become_child")) { /* which takes the steps that follow */
+        pid_t child = fork();
+        if (child > 0)
+            _exit(waitpid(child, NULL, 0) != child);
+        return 0;
+    }
+    if (IS(verb, "capture"))
+        return capture_step(word, number);
+    if (IS(verb, "nvml"))
+        return nvml_step(word, (unsigned)number);
     if (IS(verb, "clearenv"))
         return clearenv();
     if (IS(verb, "exec"))

@@ -20,28 +20,40 @@ for _, how in ipairs({ "plt", "no-plt", "dlsym", "lookup", "lookup_v2" }) do
       end)
     end
 
-    for _, kind in ipairs({ "graph", "graph_ptsz" }) do
-      it("counts a " .. kind .. " when it is launched", function()
+    for _, kind in ipairs({ "graph", "graph_ptsz", "graph_uploaded" }) do
+      it("counts a " .. kind .. " when it takes its memory", function()
         local script = "retain 0, take K 800 = 2, peak = 256, take K 512, used = 768, take K 512, used = 768, "
           .. "give_all, used = 256"
         check(script:gsub("K", kind), options)
       end)
     end
 
-    it("replaces every call that it knows, and no other", function() check("unhooked, future = 99000", options) end)
+    it("replaces every call that it knows, and of the others refuses only those that take memory", function()
+      local result = check("unhooked, future free = 99001, future alloc = 801, future alloc = 801", options)
+      assert.matches("^cudev: GPU memory is refused: the cap cannot count a call[^\n]*\n$", result.stderr)
+    end)
   end)
 end
 
 describe("a cap", function()
   it(
     "is what the client would show to be lacking",
-    function() capped.check(nil, "retain 0, total = 16384, take plain 4096, unhooked = 52") end
+    function() capped.check(nil, "retain 0, total = 16384, take plain 4096, unhooked = 60, future alloc = 99000") end
   )
 
   it(
     "works on a driver with the older kind of hash table",
     function() check("unhooked, retain 0, take plain 800 = 2", { hash = "sysv" }) end
   )
+
+  it("refuses CUDA, and says why, on a driver that is too old to be counted", function()
+    for _, how in ipairs({ "dlsym", "lookup_v2" }) do
+      assert.matches(
+        "needs the driver of CUDA 11.4",
+        check("init = 801, create v2 = 801", { hash = "old", how = how }).stderr
+      )
+    end
+  end)
 
   it("grants up to the last byte", function() check("retain 0, fill plain 2 = 768, used = 1024, take small 1 = 2") end)
 
@@ -91,6 +103,16 @@ describe("a cap on contexts", function()
   it("charges each context that is created, and refuses one that does not fit", function()
     check("init, create v2, create v3, create v4, take plain 100, used = 868, create v4 = 2, retain 0 = 2")
     check("init, create v4, take plain 700, destroy, retain 0, used = 256")
+    check("init, create v1, take plain 700, used = 956, destroy v1, retain 0, used = 256")
+  end)
+
+  it("charges the primary context that a green one retains, and that one's pool", function()
+    for _, hash in ipairs({ "gnu", "sysv" }) do
+      check(
+        "init, create green, take async 512, used = 768, give_all, destroy green, create v2, used = 256",
+        { hash = hash }
+      )
+    end
   end)
 
   it(
@@ -115,6 +137,36 @@ describe("a cap on pools", function()
   it("counts what a pool keeps until the pool gives it back", function()
     check("retain 0, take async 512, give, used = 768, sync, used = 256")
     check("retain 0, take pool 512, give, sync, used = 768, destroy_pool, used = 256")
+  end)
+
+  it(
+    "counts a pool that was destroyed until its last pointer is freed",
+    function() check("retain 0, take pool 256, take pool 256, destroy_pool, give, used = 768, give, used = 256") end
+  )
+
+  for kind in ("managed current_managed created_managed managed_anywhere created_managed_anywhere"):gmatch("%S+") do
+    it("counts a " .. kind .. " pool", function()
+      local script =
+        "retain 0, take K 1280 = 2, take K 640, used = 896, take K 320 = 2, peak = 896, give_all, used = 256"
+      check((script:gsub("K", kind .. "_pool")))
+    end)
+  end
+
+  it("passes the host's pools through", function()
+    check("retain 0, take host_pool 4096, used = 256")
+    check("retain 0, take created_host_pool 4096, used = 256")
+  end)
+
+  it("refuses a pool whose size the driver does not give, and says why", function()
+    local script = "retain 0, take managed_pool 512 = 801, take managed_pool 1 = 801, take plain 768, peak = 1024"
+    for _, env in ipairs({ { FAKE_MANAGED_IS_EMPTY = "1" }, { FAKE_FAIL = "cuMemPoolGetAttribute" } }) do
+      assert.matches("^cudev: a pool's memory is refused[^\n]*\n$", check(script, { env = env }).stderr)
+    end
+  end)
+
+  it("goes on refusing a pool that has outgrown the cap and cannot be trimmed", function()
+    local script = "retain 0, keep, take plain 760, take async 1 = 2, take async 1 = 2, give, take async 1"
+    check(script, { env = { FAKE_FAIL = "cuMemPoolTrimTo" } })
   end)
 
   it(
@@ -147,10 +199,25 @@ end)
 describe("a cap on several GPUs", function()
   local function account() return capped.account(1024, { capped.uuids[1], capped.uuids[2] }) end
 
-  it("counts each apart, and leaves alone one that is not the lease's", function()
-    local script = "retain 0, take plain 700, retain 1, used = 256, take plain 700, take handle 100 = 2, "
-      .. "retain 2, total = 16384, take plain 5000, take pool 5000"
-    capped.check(account(), script)
+  it(
+    "counts each apart",
+    function()
+      capped.check(account(), "retain 0, take plain 700, retain 1, used = 256, take plain 700, take handle 100 = 2")
+    end
+  )
+
+  it("refuses every way onto a GPU outside the lease, and says why once", function()
+    local script = "retain 2 = 46, create v1 = 46, create v2 = 46, create v3 = 46, create v4 = 46, create green = 46, "
+      .. "take handle 2 = 46, peak = 0, retain 0, device 2, take pool 2 = 46, peak = 256"
+    local line = ("^cudev: %s is refused, since it is outside this job's lease[^\n]*\n$"):format(
+      capped.uuids[3]:gsub("%-", "%%-")
+    )
+    assert.matches(line, capped.check(account(), script).stderr)
+  end)
+
+  it("refuses the first device, once the job has made that another GPU", function()
+    local result = capped.check(account(), "retain 0 = 46, retain 1, total = 1024", { env = { FAKE_FIRST_GPU = "2" } })
+    assert.matches("has changed CUDA_VISIBLE_DEVICES", result.stderr)
   end)
 
   it("knows them by UUID, whatever their ordinals", function()

@@ -1,5 +1,5 @@
 """Works with a framework under a cap of 6 GiB, then asks for more. Prints the GPU's size as the framework sees it,
-in MiB, and the name of the error.    usage: frameworks.py torch|jax|cupy"""
+in MiB, and the name of the error.    usage: frameworks.py torch|jax|cupy|numba"""
 
 import sys
 
@@ -68,6 +68,16 @@ def use_cupy():
     return cupy.cuda.Device().mem_info[1], refusal(lambda: cupy.ones(3 * GIB, dtype="u1"))
 
 
+def use_numba():
+    import numpy
+    from numba import cuda
+
+    held = cuda.device_array(3 * GIB, dtype="u1")
+    held[:1].copy_to_device(numpy.array([7], dtype="u1"))
+    assert held[:1].copy_to_host()[0] == 7
+    return cuda.current_context().get_memory_info().total, refusal(lambda: cuda.device_array(3 * GIB, dtype="u1"))
+
+
 if __name__ == "__main__":
-    size, name = {"torch": use_torch, "jax": use_jax, "cupy": use_cupy}[sys.argv[1]]()
+    size, name = {"torch": use_torch, "jax": use_jax, "cupy": use_cupy, "numba": use_numba}[sys.argv[1]]()
     print(size >> 20, name)

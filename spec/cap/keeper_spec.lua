@@ -21,6 +21,17 @@ describe("an account", function()
     assert.same({ [capped.uuids[1]] = 0, [capped.uuids[2]] = 0, [capped.uuids[3]] = 0 }, account:counted())
   end)
 
+  it("is too young for systemd-tmpfiles, however it is used, and can be made so again", function()
+    local path = capped.account(1024)
+    local function days_ahead() return (tonumber(helper.run({ "stat", "-c", "%X", path }).stdout) - os.time()) // 86400 end
+    capped.check(path, "retain 0, take plain 100")
+    assert.is_true(days_ahead() >= 365)
+    local account <close> = cap.open(path)
+    helper.run({ "touch", "-d", "2 months ago", path })
+    account:keep()
+    assert.is_true(days_ahead() >= 365)
+  end)
+
   it("is not made over another file, or in no folder", function()
     local path = helper.write("precious")
     assert_fails("IO", "File exists", cap.create, path, capped.uuids, 1 << 30)
@@ -70,6 +81,19 @@ describe("a job's variables", function()
     end
   end)
 
+  it("leave out the caps whose leases have ended", function()
+    local outer, ended, new = capped.account(1024), capped.account(512), capped.account(2048)
+    local shell, nested = cap.variables(ended, OWN), cap.variables(ended, cap.variables(outer, {}))
+    assert.same(nested, cap.without_ended(nested))
+    os.remove(ended)
+    assert.same(cap.variables(new, OWN), cap.variables(new, shell))
+    assert.same(
+      { cap.without(shell), cap.variables(outer, {}) },
+      { cap.without_ended(shell), cap.without_ended(nested) }
+    )
+    capped.check(nil, "retain 0, total = 2048", { env = cap.variables(new, { CUDEV_CAP = ended }) })
+  end)
+
   it("cannot name an account with a colon in its path", function()
     local path = helper.path("a:b")
     cap.create(path, capped.uuids, 1 << 30)
@@ -97,12 +121,14 @@ describe("an obstacle to a cap", function()
     end
   end)
 
-  it("is an outer cap whose account has gone", function()
+  it("is an outer cap whose account is unreadable, but not one whose lease has ended", function()
     local path = capped.account(1024)
     local _ <close> = helper.with_env({ CUDEV_CAP = path })
     assert.is_nil(cap.obstacle())
+    helper.write_to(path, "junk")
+    assert.matches("outer cap.*not an account", cap.obstacle())
     os.remove(path)
-    assert.matches("outer cap.*unset CUDEV_CAP", cap.obstacle())
+    assert.is_nil(cap.obstacle())
   end)
 
   helper.needing("root", helper.is_root)("is a program that runs as another user", function()

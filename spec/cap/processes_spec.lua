@@ -145,6 +145,11 @@ describe("a cap inside another", function()
     capped.check(nil, "retain 0, total = 1024, take plain 100 = 2", inside(outer, inner))
   end)
 
+  it("gets no GPU of the outer lease that is not its own", function()
+    local outer, inner = capped.account(2048, capped.uuids), capped.account(1024)
+    capped.check(nil, "retain 1 = 46, retain 0", inside(outer, inner))
+  end)
+
   it("cannot have more than the outer one has left", function()
     local outer, inner = capped.account(2048), capped.account(4096)
     local _ <close> = holder(outer, "retain 0, take plain 1000")

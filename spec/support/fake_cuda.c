@@ -58,3 +58,17 @@ static unsigned serve(const char *call, uintptr_t *arguments)
 }
 
 CUDEV_DRIVER_CALLS(FAKE_CALL)
+
+/* A cap refuses a driver that lacks these. */
+FAKE_CALL(cuDevicePrimaryCtxGetState, )
+FAKE_CALL(cuCtxGetCurrent, )
+FAKE_CALL(cuCtxGetDevice, )
+FAKE_CALL(cuStreamGetCtx, )
+FAKE_CALL(cuStreamIsCapturing, )
+FAKE_CALL(cuThreadExchangeStreamCaptureMode, )
+FAKE_CALL(cuMemPoolGetAttribute, )
+FAKE_CALL(cuDeviceGetGraphMemAttribute, )
+FAKE_CALL(cuGraphGetNodes, )
+FAKE_CALL(cuGraphNodeGetType, )
+FAKE_CALL(cuGraphChildGraphNodeGetGraph, )
+FAKE_CALL(cuGraphMemAllocNodeGetParams, )

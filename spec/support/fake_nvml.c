@@ -80,6 +80,12 @@ static unsigned fill_fields(long device, int count, nvmlFieldValue_t *fields)
     return NVML_SUCCESS;
 }
 
+static void fill_attributes(char *values, nvmlDeviceAttributes_t *out)
+{
+    out->multiprocessorCount = (unsigned)next_number(&values);
+    out->memorySizeMB = next_number(&values);
+}
+
 /* `out` is the call's first argument that is not an input. */
 static unsigned fill(const char *call, char *values, uintptr_t *out)
 {
@@ -96,6 +102,8 @@ static unsigned fill(const char *call, char *values, uintptr_t *out)
         snprintf((char *)out[0], (unsigned)out[1], "%s", values);
     else if (strstr(call, "PciInfo"))
         snprintf(((nvmlPciInfo_t *)out[0])->busId, 32, "%.31s", values);
+    else if (strstr(call, "GetAttributes"))
+        fill_attributes(values, (void *)out[0]);
     else if (strstr(call, "TemperatureV"))
         ((nvmlTemperature_t *)out[0])->temperature = (int)next_number(&values);
     else if (strstr(call, "Handle") || strstr(call, "Affinity") || strstr(call, "Reasons") ||

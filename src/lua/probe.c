@@ -88,6 +88,12 @@ static int wake_driver(lua_State *L)
     return 0;
 }
 
+static int close_driver(lua_State *L)
+{
+    cudev_nvml_stop(luaL_checknumber(L, 1));
+    return 0;
+}
+
 static int read_visible(lua_State *L)
 {
     const char *value = luaL_checkstring(L, 1);
@@ -117,6 +123,7 @@ void cudev_lua_open_probe(lua_State *L)
     static const luaL_Reg functions[] = {{"probe", probe},
                                          {"probe_health", probe_health},
                                          {"wake_driver", wake_driver},
+                                         {"close_driver", close_driver},
                                          {"read_visible", read_visible},
                                          {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);

@@ -1,6 +1,7 @@
 /* The backend that a Lua state sees, and changing it to a replayed machine. */
 #include <stdio.h>
 
+#include "backend/replay/capped.h"
 #include "backend/replay/replay.h"
 #include "lua/binding.h"
 
@@ -84,6 +85,9 @@ static void read_device(lua_State *L, cudev_replay_device *device)
     read_text(L, "pci", device->identity.pci, sizeof device->identity.pci);
     device->memory_free = read_bytes(L, "memory_free");
     device->memory_total = read_bytes(L, "memory_total");
+    lua_getfield(L, -1, "is_under_cap");
+    device->is_under_cap = lua_toboolean(L, -1);
+    lua_pop(L, 1);
 
     lua_getfield(L, -1, "attributes");
     for (int number = 0; number < CUDEV_ATTR_LIMIT; number++) {
@@ -151,6 +155,12 @@ static int use_devices(lua_State *L)
     return 1;
 }
 
+static int is_capped(lua_State *L)
+{
+    lua_pushboolean(L, cudev_replay_is_capped(luaL_checkstring(L, 1)));
+    return 1;
+}
+
 static int backend_name(lua_State *L)
 {
     lua_pushstring(L, cudev_lua_backend(L)->ops->name);
@@ -213,6 +223,7 @@ void cudev_lua_open_state(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {{"__gc", release_backend}, {NULL, NULL}};
     static const luaL_Reg functions[] = {{"use_devices", use_devices},
+                                         {"is_capped", is_capped},
                                          {"backend", backend_name},
                                          {"driver_version", driver_version},
                                          {"runtime_version", runtime_version},

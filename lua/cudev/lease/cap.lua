@@ -9,8 +9,8 @@ local tables = require("cudev.util.tables")
 
 local cap = {}
 
--- An audit library takes from the room for thread-local variables, which a preloaded jemalloc then lacks. The number is
--- spelt as nobody would, so that `without` can tell this setting from the job's own.
+-- With this much room for thread-local data, few programs must be started twice: see src/cap/loader/static_tls.h. The
+-- number is spelt as nobody would, so that this setting can be told from the job's own.
 local TUNABLE = "glibc.rtld.optional_static_tls=0x02000"
 
 -- The loader skips a longer entry of LD_AUDIT without a word.
@@ -30,10 +30,10 @@ local function split(list)
 end
 
 ---@param list string?
----@param is_ours fun(item: string): boolean
+---@param is_left_out fun(item: string): boolean
 ---@return string[]
-local function others(list, is_ours)
-  return tables.filter(split(list), function(item) return not is_ours(item) end)
+local function others(list, is_left_out)
+  return tables.filter(split(list), function(item) return not is_left_out(item) end)
 end
 
 ---That of any installation of cudev: a second copy would count everything twice.
@@ -44,6 +44,11 @@ local function is_library(path) return path:find("/cudev/cap%.so$") ~= nil end
 ---@param setting string
 ---@return boolean
 local function is_tunable(setting) return setting == TUNABLE end
+
+---An account is deleted when its lease ends.
+---@param path string
+---@return boolean
+local function has_ended(path) return not files.exists(path) end
 
 ---@return string? path
 ---@return string? obstacle
@@ -73,13 +78,10 @@ function cap.obstacle(program)
   elseif path and binding().gains_privileges(path) then
     return program .. " runs with privileges of its own (setuid, setgid or capabilities), so it ignores LD_AUDIT"
   end
-  for _, outer in ipairs(split(os.getenv("CUDEV_CAP"))) do
+  for _, outer in ipairs(others(os.getenv("CUDEV_CAP"), has_ended)) do
     local file <close>, problem = binding().open(outer)
     if not file then
-      return ("the outer cap's account cannot be opened (%s: %s); if its lease has ended, unset CUDEV_CAP"):format(
-        outer,
-        problem
-      )
+      return ("the outer cap's account cannot be opened (%s: %s)"):format(outer, problem)
     end
   end
   return nil
@@ -117,7 +119,7 @@ function cap.variables(path, environment)
   elseif account:find(":") then
     failure.raise("UNSUPPORTED", "CUDEV_CAP cannot hold a path with ':': %s", account)
   end
-  local outer = others(inherited("CUDEV_CAP"), function(each) return each == account end)
+  local outer = others(inherited("CUDEV_CAP"), function(each) return each == account or has_ended(each) end)
   return {
     CUDEV_CAP = table.concat(tables.joined(outer, { account }), ":"),
     LD_AUDIT = table.concat(tables.joined(others(inherited("LD_AUDIT"), is_library), { library }), ":"),
@@ -141,6 +143,17 @@ function cap.without(environment)
   return result
 end
 
+---A copy of the environment, less the caps whose leases have ended.
+---@param environment table<string, string>
+---@return table<string, string>
+function cap.without_ended(environment)
+  local living = others(environment.CUDEV_CAP, has_ended)
+  if not living[1] then
+    return cap.without(environment)
+  end
+  return tables.merge(environment, { CUDEV_CAP = table.concat(living, ":") })
+end
+
 ---@class cudev.CapAccount
 ---@field bytes integer The cap on each GPU.
 ---@field package file cudev.CapFile
@@ -150,6 +163,10 @@ Account.__index = Account
 ---What the lease's living processes hold, as the cap counts it.
 ---@return table<string, integer> bytes By UUID.
 function Account:counted() return self.file:counted() end
+
+---Keeps systemd-tmpfiles from taking the account for an old file. It is made so that on most file systems it lasts a
+---year without this.
+function Account:keep() self.file:keep() end
 
 ---NVML saw `held` at some moment between the two readings. The correction moves only as far as that proves it wrong,
 ---whatever the process was allocating or freeing meanwhile.

@@ -83,10 +83,15 @@ local function devices_of(machine)
   if os.getenv("CUDA_VISIBLE_DEVICES") then
     visible_set = visible.read(machine)
   end
-  local devices = tables.filter(visible.inside(visible_set, gpus.with_slices(machine)), gpus.is_device)
+  local parts = gpus.with_slices(machine)
+  local devices = tables.filter(visible.inside(visible_set, parts), gpus.is_device)
+  -- A job with a cap on a real GPU may replay any machine.
+  local is_under_cap = os.getenv("CUDEV_CAP") ~= nil
+    and tables.find(parts, function(gpu) return core.is_capped(gpu.uuid or "") end) ~= nil
   local peers, described = peers_of(machine, devices), {}
   for position, gpu in ipairs(devices) do
-    described[position] = tables.merge(gpu, { attributes = attributes_of(gpu), peers = peers[position] })
+    described[position] =
+      tables.merge(gpu, { attributes = attributes_of(gpu), peers = peers[position], is_under_cap = is_under_cap })
   end
   return described
 end

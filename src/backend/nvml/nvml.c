@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 cudev_nvml_calls cudev_nvml;
 
@@ -13,7 +14,26 @@ static const char *(*error_string)(nvmlReturn_t);
 
 /* NVML counts its users. Two threads that start it together both count, so no lock is needed, and none can be
  * left held by a call that hangs. */
-static atomic_bool started;
+static atomic_int starts;
+
+/* In a capped job these give the cap's figures, as they do to any program. Those of cudev_nvml do not. */
+static cudev_nvml_calls as_capped;
+
+/* The library's own function, if this one is the cap's. See cap/nvml/entry_points.h. */
+static void *uncapped(void *function)
+{
+#ifdef __GLIBC__
+    Dl_info place;
+    void *object, *(*original)(void *);
+    if (!function || !dladdr1(function, &place, &object, RTLD_DL_LINKMAP) ||
+        strcmp(basename(place.dli_fname), "cap.so") != 0)
+        return function;
+    *(void **)&original = dlsym(object, "cudev_cap_original");
+    if (original)
+        return original(function);
+#endif
+    return function;
+}
 
 static void load_once(void)
 {
@@ -24,6 +44,9 @@ static void load_once(void)
         CUDEV_NVML_CALLS(CUDEV_FIND_CALL)
         *(void **)&error_string = dlsym(library, "nvmlErrorString");
     }
+    as_capped = cudev_nvml;
+    *(void **)&table->nvmlDeviceGetMemoryInfo = uncapped((void *)table->nvmlDeviceGetMemoryInfo);
+    *(void **)&table->nvmlDeviceGetMemoryInfo_v2 = uncapped((void *)table->nvmlDeviceGetMemoryInfo_v2);
 }
 
 const char *cudev_nvml_text(nvmlReturn_t result)
@@ -35,7 +58,7 @@ cudev_status cudev_nvml_start(cudev_error *err)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_once);
-    if (started)
+    if (starts > 0)
         return CUDEV_OK;
     if (!library)
         return cudev_error_set(err, CUDEV_UNSUPPORTED, "no NVIDIA driver (%s is not installed)",
@@ -43,7 +66,7 @@ cudev_status cudev_nvml_start(cudev_error *err)
     nvmlReturn_t result = NVML(nvmlInit_v2, );
     switch (result) {
     case NVML_SUCCESS:
-        started = true;
+        starts++;
         return CUDEV_OK;
     case NVML_ERROR_DRIVER_NOT_LOADED:
         return cudev_error_set(err, CUDEV_UNSUPPORTED, "no NVIDIA driver (its kernel module is not loaded)");
@@ -71,13 +94,31 @@ void cudev_nvml_start_early(void)
     cudev_deadline_run((cudev_job){.run = start_quietly}, 0, &ignored);
 }
 
-nvmlReturn_t cudev_nvml_memory(nvmlDevice_t device, nvmlMemory_t *out)
+static void stop(void *unused)
+{
+    (void)unused;
+    for (int left = atomic_exchange(&starts, 0); left > 0; left--)
+        (void)NVML(nvmlShutdown, );
+}
+
+void cudev_nvml_stop(double timeout)
+{
+    cudev_error ignored;
+    cudev_deadline_run((cudev_job){.run = stop}, timeout, &ignored);
+}
+
+static nvmlReturn_t read_memory(const cudev_nvml_calls *calls, nvmlDevice_t device, nvmlMemory_t *out)
 {
     nvmlMemory_v2_t memory = {.version = nvmlMemory_v2};
-    if (NVML(nvmlDeviceGetMemoryInfo_v2, device, &memory) != NVML_SUCCESS)
-        return NVML(nvmlDeviceGetMemoryInfo, device, out);
+    if (NVML_OF(*calls, nvmlDeviceGetMemoryInfo_v2, device, &memory) != NVML_SUCCESS)
+        return NVML_OF(*calls, nvmlDeviceGetMemoryInfo, device, out);
     *out = (nvmlMemory_t){.total = memory.total, .free = memory.free, .used = memory.used};
     return NVML_SUCCESS;
+}
+
+nvmlReturn_t cudev_nvml_memory(nvmlDevice_t device, nvmlMemory_t *out)
+{
+    return read_memory(&cudev_nvml, device, out);
 }
 
 typedef struct {
@@ -108,7 +149,7 @@ static void answer_memory(void *data)
     cudev_error ignored;
     asked->answered = cudev_nvml_start(&ignored) == CUDEV_OK &&
                       NVML(nvmlDeviceGetHandleByUUID, asked->text, &device) == NVML_SUCCESS &&
-                      cudev_nvml_memory(device, &asked->memory) == NVML_SUCCESS &&
+                      read_memory(&as_capped, device, &asked->memory) == NVML_SUCCESS &&
                       asked->memory.total <= INT64_MAX && asked->memory.free <= INT64_MAX;
 }
 

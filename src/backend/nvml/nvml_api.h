@@ -128,6 +128,7 @@ _Static_assert(sizeof(nvmlGpuFabricInfoV_t) == 40 && offsetof(nvmlGpuFabricInfoV
 /* Any of these may be missing from a given driver. */
 #define CUDEV_NVML_CALLS(X)                                                                        \
     X(nvmlInit_v2, (void))                                                                         \
+    X(nvmlShutdown, (void))                                                                        \
     X(nvmlSystemGetDriverVersion, (char *, unsigned))                                              \
     X(nvmlSystemGetNVMLVersion, (char *, unsigned))                                                \
     X(nvmlSystemGetCudaDriverVersion_v2, (int *))                                                  \

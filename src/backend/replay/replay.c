@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "backend/replay/capped.h"
 #include "backend/replay/reference.h"
 #include "backend/replay/twins.h"
 #include "base/arch.h"
@@ -27,6 +28,7 @@ typedef struct {
     machine *machine;
     int ordinal;
     cudev_answer answer;
+    cudev_replay_cap *cap; /* or NULL */
 } replay_context;
 
 typedef struct {
@@ -87,6 +89,8 @@ static void replay_memory(cudev_backend *backend, int ordinal, int64_t *free_byt
     *free_bytes = m->devices[ordinal].memory_free;
     *total_bytes = m->devices[ordinal].memory_total;
     pthread_mutex_unlock(&m->lock);
+    if (m->devices[ordinal].is_under_cap)
+        cudev_replay_limit(m->devices[ordinal].identity.uuid, free_bytes, total_bytes);
 }
 
 static bool replay_attribute(cudev_backend *backend, int ordinal, int number, int *value)
@@ -122,6 +126,11 @@ static cudev_status replay_open(cudev_backend *backend, int ordinal, cudev_conte
     if (!replay)
         return cudev_error_no_host_memory(err);
     *replay = (replay_context){.base = {backend->ops}, .machine = as_machine(backend), .ordinal = ordinal};
+    const cudev_replay_device *device = &replay->machine->devices[ordinal];
+    if (device->is_under_cap && cudev_replay_cap_open(device->identity.uuid, &replay->cap, err) != CUDEV_OK) {
+        free(replay);
+        return err->status;
+    }
     replay->machine->holders++;
     *out = &replay->base;
     return CUDEV_OK;
@@ -129,6 +138,7 @@ static cudev_status replay_open(cudev_backend *backend, int ordinal, cudev_conte
 
 static void replay_close(cudev_context *context)
 {
+    cudev_replay_cap_close(as_replay(context)->cap);
     replay_release(&as_replay(context)->machine->base);
     free(context);
 }
@@ -204,12 +214,15 @@ static cudev_status replay_alloc(cudev_context *context, size_t bytes, bool pinn
     pthread_mutex_lock(&m->lock);
     int64_t *room = &m->devices[block->ordinal].memory_free;
     bool counted = !pinned && *room != CUDEV_UNKNOWN_BYTES;
-    if (counted && bytes > (size_t)*room)
+    cudev_replay_cap *cap = pinned ? NULL : as_replay(context)->cap;
+    if ((counted && bytes > (size_t)*room) || !cudev_replay_charge(cap, bytes)) {
         status = cudev_error_set(err, CUDEV_OUT_OF_MEMORY, "out of memory");
-    else if (!map(m, block))
+    } else if (!map(m, block)) {
+        cudev_replay_refund(cap, bytes);
         status = cudev_error_no_host_memory(err);
-    else if (counted)
+    } else if (counted) {
         *room -= (int64_t)bytes;
+    }
     pthread_mutex_unlock(&m->lock);
 
     if (status == CUDEV_OK)
@@ -227,6 +240,8 @@ static void replay_free(cudev_context *context, void *memory, bool pinned)
     int64_t *room = &m->devices[block->ordinal].memory_free;
     if (!pinned && *room != CUDEV_UNKNOWN_BYTES)
         *room += (int64_t)block->bytes;
+    if (!pinned)
+        cudev_replay_refund(as_replay(context)->cap, block->bytes);
     tdelete(block, &m->allocations, by_address);
     pthread_mutex_unlock(&m->lock);
     munmap(block->start, block->bytes);

@@ -9,6 +9,7 @@
 typedef struct {
     cudev_identity identity;
     int64_t memory_free, memory_total; /* or CUDEV_UNKNOWN_BYTES */
+    bool is_under_cap;                 /* the machine has a GPU of this process's cap */
     int attributes[CUDEV_ATTR_LIMIT];
     bool known[CUDEV_ATTR_LIMIT];
     size_t first_peer, peer_count; /* where `peers` lists the ordinals that it can reach, in rising order */

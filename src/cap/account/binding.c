@@ -4,11 +4,13 @@
 #include <lauxlib.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "cap/account.h"
+#include "cap/account/file.h"
 
 #define ACCOUNT_TYPE "cudev.CapFile"
 
@@ -19,6 +21,14 @@ static int push_problem(lua_State *L, const char *problem)
     lua_pushnil(L);
     lua_pushstring(L, problem);
     return 2;
+}
+
+/* systemd-tmpfiles goes by a file's latest time. The job's writes put the time of change back to the present,
+ * but a time of access that is later than that stays, unless the file system is mounted with strictatime. */
+static int date_ahead(int descriptor)
+{
+    enum { YEAR = 366 * 86400 };
+    return futimens(descriptor, (struct timespec[]){{.tv_sec = time(NULL) + YEAR}, {.tv_nsec = UTIME_NOW}});
 }
 
 /* Every byte is written, since a hole in a full file system would be a SIGBUS in the job. */
@@ -35,6 +45,7 @@ static int write_new(const char *path, const char *bytes, size_t size)
         else
             done += (size_t)written;
     }
+    date_ahead(descriptor);
     close(descriptor);
     if (problem)
         unlink(path);
@@ -73,13 +84,13 @@ static int open_account(lua_State *L)
     luaL_setmetatable(L, ACCOUNT_TYPE);
     lua_pushvalue(L, 1);
     lua_setiuservalue(L, -2, 1); /* The account points to its path. */
-    const char *problem = cap_account_open(account, path);
+    const char *problem = cudev_account_open(account, path, strlen(path));
     return problem ? push_problem(L, problem) : 1;
 }
 
 static int close_account(lua_State *L)
 {
-    cap_account_close(luaL_checkudata(L, 1, ACCOUNT_TYPE));
+    cudev_account_close(luaL_checkudata(L, 1, ACCOUNT_TYPE));
     return 0;
 }
 
@@ -107,13 +118,19 @@ static int limit(lua_State *L)
     return 1;
 }
 
+static int keep(lua_State *L)
+{
+    lua_pushboolean(L, date_ahead(check_account(L)->descriptor) == 0);
+    return 1;
+}
+
 static int counted(lua_State *L)
 {
     cap_account *account = check_account(L);
     lua_newtable(L);
     for (uint64_t i = 0; i < account->file->sheet_count; i++) {
         push_uuid(L, &account->file->sheets[i]);
-        lua_pushinteger(L, cap_account_sum(account, &account->file->sheets[i], NULL, 0));
+        lua_pushinteger(L, cudev_account_sum(account, &account->file->sheets[i], NULL, 0));
         lua_rawset(L, -3);
     }
     return 1;
@@ -125,7 +142,7 @@ static void push_entry(lua_State *L, const cap_sheet *sheet, const cap_entry *en
     int64_t correction = entry->correction;
     lua_newtable(L);
     set_integer(L, "seen", correction);
-    set_integer(L, "correction", cap_correction_bytes(correction));
+    set_integer(L, "correction", cudev_correction_bytes(correction));
     set_integer(L, "charged", (lua_Integer)entry->charged);
     set_integer(L, "refunded", (lua_Integer)entry->refunded);
     set_integer(L, "confirmed", (lua_Integer)entry->confirmed);
@@ -140,7 +157,7 @@ static void push_entry(lua_State *L, const cap_sheet *sheet, const cap_entry *en
 static int entries(lua_State *L)
 {
     const cap_file *file = check_account(L)->file;
-    uint64_t pid_namespace = cap_pid_namespace();
+    uint64_t pid_namespace = cudev_entry_pid_namespace();
     lua_newtable(L);
     for (uint64_t i = 0; i < file->sheet_count; i++) {
         for (unsigned j = 0; j < file->sheets[i].entries_used && j < CAP_ENTRIES; j++) {
@@ -158,7 +175,7 @@ static int correct(lua_State *L)
     lua_Integer seen = luaL_checkinteger(L, 3), bytes = luaL_checkinteger(L, 4);
     luaL_argcheck(L, key / CAP_ENTRIES < file->sheet_count, 2, "no such entry");
     if (bytes > INT64_MIN / CAP_EPOCHS && bytes < INT64_MAX / CAP_EPOCHS)
-        cap_entry_correct(&file->sheets[key / CAP_ENTRIES].entries[key % CAP_ENTRIES], seen, bytes);
+        cudev_entry_correct(&file->sheets[key / CAP_ENTRIES].entries[key % CAP_ENTRIES], seen, bytes);
     return 0;
 }
 
@@ -189,8 +206,9 @@ static int gains_privileges(lua_State *L)
 int luaopen_cudev_cap_account(lua_State *L)
 {
     static const luaL_Reg methods[] = {
-        {"limit", limit},         {"counted", counted},       {"entries", entries},    {"correct", correct},
-        {"close", close_account}, {"__close", close_account}, {"__gc", close_account}, {NULL, NULL}};
+        {"limit", limit},           {"keep", keep},          {"counted", counted},
+        {"entries", entries},       {"correct", correct},    {"close", close_account},
+        {"__close", close_account}, {"__gc", close_account}, {NULL, NULL}};
     static const luaL_Reg functions[] = {{"create", create},
                                          {"open", open_account},
                                          {"real_path", real_path},

@@ -1,5 +1,6 @@
 /* Plain, pitched and managed memory, and that of cuMemCreate. */
-#include "cap/cap.h"
+#include "cap/cuda/costs.h"
+#include "cap/cuda/pools.h"
 
 enum { ALIGNMENT = 512 }; /* of an allocation, and of a row of pitched memory */
 
@@ -12,6 +13,13 @@ static int64_t footprint(size_t bytes)
     return CAP_PAGE / (CAP_PAGE / aligned);
 }
 
+static CUresult admit_here(size_t bytes, bool resident, cap_cost *cost)
+{
+    *cost = (cap_cost){.bytes = footprint(bytes), .resident = resident};
+    CAP_TRY(cap_place_here(cost));
+    return cap_admit(*cost);
+}
+
 static CUresult record_pointer(CUresult result, cap_cost cost, const CUdeviceptr *pointer)
 {
     return cap_record_result(result, cost, CAP_POINTER, result == CUDA_SUCCESS ? *pointer : 0);
@@ -19,9 +27,8 @@ static CUresult record_pointer(CUresult result, cap_cost cost, const CUdeviceptr
 
 CUresult hook_cuMemAlloc_v2(CUdeviceptr *pointer, size_t bytes)
 {
-    cap_cost cost = cap_cost_here(footprint(bytes), true);
-    if (!cap_admit(cost))
-        return CUDA_ERROR_OUT_OF_MEMORY;
+    cap_cost cost;
+    CAP_TRY(admit_here(bytes, true, &cost));
     return record_pointer(real.cuMemAlloc_v2(pointer, bytes), cost, pointer);
 }
 
@@ -31,23 +38,20 @@ CUresult hook_cuMemAllocPitch_v2(CUdeviceptr *pointer, size_t *pitch, size_t wid
     size_t bytes;
     if (__builtin_mul_overflow(cap_round_up(width, ALIGNMENT), height, &bytes))
         bytes = CAP_HUGE;
-    cap_cost cost = cap_cost_here(footprint(bytes), true);
-    if (!cap_admit(cost))
-        return CUDA_ERROR_OUT_OF_MEMORY;
+    cap_cost cost;
+    CAP_TRY(admit_here(bytes, true, &cost));
     return record_pointer(real.cuMemAllocPitch_v2(pointer, pitch, width, height, element), cost, pointer);
 }
 
 /* It can all move to the GPU at any time, and no call says when. */
 CUresult hook_cuMemAllocManaged(CUdeviceptr *pointer, size_t bytes, unsigned flags)
 {
-    cap_cost cost = cap_cost_here(footprint(bytes), false);
-    if (!cap_admit(cost))
-        return CUDA_ERROR_OUT_OF_MEMORY;
+    cap_cost cost;
+    CAP_TRY(admit_here(bytes, false, &cost));
     return record_pointer(real.cuMemAllocManaged(pointer, bytes, flags), cost, pointer);
 }
 
-/* Either kind of free takes either kind of pointer. One from a pool has no record: the pool is what is
- * charged. */
+/* Either kind of free takes either kind of pointer. For one from a pool, the pool is what is charged. */
 CUresult hook_cuMemFree_v2(CUdeviceptr pointer)
 {
     cap_record *taken = cap_take(CAP_POINTER, pointer, NULL);
@@ -73,10 +77,9 @@ CUresult hook_cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
                           const CUmemAllocationProp *properties, unsigned long long flags)
 {
     cap_cost cost = {.bytes = cap_round_up(bytes, 1), .resident = true};
-    if (properties)
-        cost.gpu = cap_gpu_at(properties->location);
-    if (!cap_admit(cost))
-        return CUDA_ERROR_OUT_OF_MEMORY;
+    if (properties && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE)
+        CAP_TRY(cap_place_on(properties->location.id, &cost));
+    CAP_TRY(cap_admit(cost));
     CUresult result = real.cuMemCreate(handle, bytes, properties, flags);
     return cap_record_result(result, cost, CAP_HANDLE, result == CUDA_SUCCESS ? *handle : 0);
 }

@@ -9,13 +9,13 @@
  * death, and owes nothing to process ids. A forked child shares the descriptor, as it does the driver's,
  * which hold the memory.
  */
-#ifndef CUDEV_CAP_ACCOUNT_H
-#define CUDEV_CAP_ACCOUNT_H
+#ifndef CUDEV_CAP_ACCOUNT_FILE_H
+#define CUDEV_CAP_ACCOUNT_FILE_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
-#include <sys/stat.h>
 
 #define CAP_MAGIC "cudev cap 1\n"
 enum { CAP_ENTRIES = 512, CAP_UUID_BYTES = 60, CAP_EPOCHS = 1 << 16 };
@@ -46,32 +46,34 @@ typedef struct {
 } cap_file;
 
 typedef struct {
-    const char *path;
+    const char *path; /* not terminated */
+    size_t path_length;
     int descriptor;
-    struct stat identity;
+    uint64_t device, inode;
+    size_t size;
     cap_file *file;
 } cap_account;
 
 /* Returns why it cannot, or NULL. `path` must outlive the account. */
-const char *cap_account_open(cap_account *account, const char *path);
-void cap_account_close(cap_account *account);
+const char *cudev_account_open(cap_account *account, const char *path, size_t path_length);
+void cudev_account_close(cap_account *account);
 
 /* An empty entry for this process, or NULL if none can be had. */
-cap_entry *cap_account_claim(cap_account *account, cap_sheet *sheet);
+cap_entry *cudev_account_claim(cap_account *account, cap_sheet *sheet);
 
 /* What the living hold, `own` (which may be NULL) among them. Asking who lives takes system calls, so a sum
  * within `enough` is returned without, and may include the dead. */
-int64_t cap_account_sum(cap_account *account, cap_sheet *sheet, const cap_entry *own, int64_t enough);
+int64_t cudev_account_sum(cap_account *account, cap_sheet *sheet, const cap_entry *own, int64_t enough);
 
-int64_t cap_correction_bytes(int64_t correction);
+int64_t cudev_correction_bytes(int64_t correction);
 
 /* Clears the correction, and voids any that the keeper is still working out. */
-void cap_entry_new_epoch(cap_entry *entry);
+void cudev_entry_new_epoch(cap_entry *entry);
 
 /* Does nothing if the correction is no longer `seen`. */
-void cap_entry_correct(cap_entry *entry, int64_t seen, int64_t bytes);
+void cudev_entry_correct(cap_entry *entry, int64_t seen, int64_t bytes);
 
 /* 0 if it is unknown. */
-uint64_t cap_pid_namespace(void);
+uint64_t cudev_entry_pid_namespace(void);
 
 #endif

@@ -1,9 +1,11 @@
-/* What each of the driver's pointers and handles was charged, so that freeing it refunds as much. */
+#include "cap/table/allocations.h"
+
 #include <stdlib.h>
 
-#include "cap/cap.h"
+#include "cap/support/lock.h"
 
-/* Only the memory of cuMemCreate has several records: its handle, each retaining of it, and each mapping. */
+/* The memory of cuMemCreate has several records: its handle, each retaining of it, and each mapping. So has a
+ * pool that can be destroyed: its handle, and each pointer from it. */
 typedef struct {
     cap_cost cost;
     int records, listed; /* a record that is taken is not listed */
@@ -40,7 +42,7 @@ static void list(cap_record *record)
     *bucket = record;
     cap_cost cost = record->block->cost;
     if (record->block->listed++ == 0 && cost.resident)
-        cap_confirm(cost.gpu, cost.bytes);
+        cudev_budget_add(cost.budget, CAP_CONFIRMED, cost.bytes);
 }
 
 static cap_record *unlist(cap_record **link, cap_record *taken)
@@ -50,7 +52,7 @@ static cap_record *unlist(cap_record **link, cap_record *taken)
     record->next = taken;
     cap_cost cost = record->block->cost;
     if (--record->block->listed == 0 && cost.resident)
-        cap_withdraw(cost.gpu, cost.bytes);
+        cudev_budget_add(cost.budget, CAP_WITHDRAWN, cost.bytes);
     return record;
 }
 
@@ -65,39 +67,22 @@ static bool add_record(block *memory, cap_kind kind, uint64_t key)
     return true;
 }
 
-cap_cost cap_cost_here(int64_t bytes, bool resident)
+/* With no host memory for a record, here or in the next, the charge stays until the process ends. */
+void cap_record_allocation(bool is_made, cap_cost cost, cap_kind kind, uint64_t key)
 {
-    cap_cost cost = {.gpu = cap_current_gpu(), .bytes = bytes, .resident = resident};
-    if (cost.gpu)
-        real.cuCtxGetCurrent(&cost.context);
-    return cost;
-}
-
-bool cap_admit(cap_cost cost)
-{
-    if (!cost.gpu || cap_charge(cost.gpu, cost.bytes))
-        return true;
-    cap_trim_pools(cost.gpu);
-    return cap_charge(cost.gpu, cost.bytes);
-}
-
-/* With no host memory for a record, the charge stays until the process ends. */
-CUresult cap_record_result(CUresult result, cap_cost cost, cap_kind kind, uint64_t key)
-{
-    if (!cost.gpu || !cap_lock())
-        return result;
+    if (!cost.budget || !cap_lock())
+        return;
     block *memory = NULL;
-    if (result == CUDA_SUCCESS)
-        memory = calloc(1, sizeof *memory);
+    if (is_made)
+        memory = malloc(sizeof *memory);
     else
-        cap_refund(cost.gpu, cost.bytes);
+        cudev_budget_add(cost.budget, CAP_REFUNDED, cost.bytes);
     if (memory) {
-        memory->cost = cost;
+        *memory = (block){.cost = cost};
         if (!add_record(memory, kind, key))
             free(memory);
     }
     cap_unlock();
-    return result;
 }
 
 void cap_add_reference(cap_kind old_kind, uint64_t old_key, cap_kind kind, uint64_t key)
@@ -105,9 +90,30 @@ void cap_add_reference(cap_kind old_kind, uint64_t old_key, cap_kind kind, uint6
     if (!cap_lock())
         return;
     cap_record *record = *find(old_kind, old_key);
-    if (record)
-        add_record(record->block, kind, key);
+    if (record && !add_record(record->block, kind, key))
+        record->block->records++;
     cap_unlock();
+}
+
+void cap_add_bytes(cap_kind kind, uint64_t key, int64_t bytes)
+{
+    if (!cap_lock())
+        return;
+    cap_record *record = *find(kind, key);
+    if (record)
+        record->block->cost.bytes += bytes;
+    cap_unlock();
+}
+
+bool cap_find_device(cap_kind kind, uint64_t key, int *device)
+{
+    if (!cap_lock())
+        return false;
+    const cap_record *record = *find(kind, key);
+    if (record)
+        *device = record->block->cost.device;
+    cap_unlock();
+    return record != NULL;
 }
 
 cap_record *cap_take(cap_kind kind, uint64_t key, cap_record *taken)
@@ -121,7 +127,7 @@ cap_record *cap_take(cap_kind kind, uint64_t key, cap_record *taken)
     return taken;
 }
 
-cap_record *cap_take_context(CUcontext context)
+cap_record *cap_take_context(const void *context)
 {
     cap_record *taken = NULL;
     if (!context || !cap_lock())
@@ -142,26 +148,25 @@ static void discard(cap_record *record)
 {
     block *memory = record->block;
     if (record->kind == CAP_CONTEXT)
-        cap_clear_correction(memory->cost.gpu); /* it was mostly for the context's kernels */
+        cudev_budget_clear_correction(memory->cost.budget); /* it was mostly for the context's kernels */
     if (--memory->records == 0) {
-        cap_refund(memory->cost.gpu, memory->cost.bytes);
+        cudev_budget_add(memory->cost.budget, CAP_REFUNDED, memory->cost.bytes);
         free(memory);
     }
     free(record);
 }
 
-CUresult cap_release_result(CUresult result, cap_record *taken)
+void cap_release(bool is_freed, cap_record *taken)
 {
     if (!taken || !cap_lock())
-        return result;
+        return;
     while (taken) {
         cap_record *record = taken;
         taken = record->next;
-        if (result == CUDA_SUCCESS)
+        if (is_freed)
             discard(record);
         else
             list(record);
     }
     cap_unlock();
-    return result;
 }

@@ -1,63 +1,75 @@
-/* The account's file and entries. Both the cap and the keeper's binding are built with this. */
-#include "cap/account.h"
+#include "cap/account/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char *map_file(cap_account *account)
 {
     static const char FOREIGN[] = "it is not an account of this version of cudev";
-    if (fstat(account->descriptor, &account->identity) != 0)
+    struct stat found;
+    if (fstat(account->descriptor, &found) != 0)
         return strerror(errno);
-    size_t size = (size_t)account->identity.st_size;
+    size_t size = account->size = (size_t)found.st_size;
+    account->device = found.st_dev;
+    account->inode = found.st_ino;
     if (size < sizeof(cap_file))
         return FOREIGN;
     cap_file *file = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, account->descriptor, 0);
     if (file == MAP_FAILED)
         return strerror(errno);
     account->file = file;
-    if (memcmp(file->magic, CAP_MAGIC, sizeof CAP_MAGIC) != 0 ||
+    if (strncmp(file->magic, CAP_MAGIC, sizeof CAP_MAGIC) != 0 ||
         file->sheet_count != (size - sizeof *file) / sizeof(cap_sheet))
         return FOREIGN;
     return NULL;
 }
 
 /* Never as a standard stream that the program had closed: what it printed would land in the account. */
-static int open_file(const char *path)
+static int open_file(const cap_account *account)
 {
+    char path[PATH_MAX];
+    if (account->path_length >= sizeof path) {
+        errno = ENAMETOOLONG;
+        return -1;
+    }
+    memcpy(path, account->path, account->path_length);
+    path[account->path_length] = '\0';
     int descriptor = open(path, O_RDWR | O_CLOEXEC);
     if (descriptor < 0 || descriptor > STDERR_FILENO)
         return descriptor;
-    int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1L);
     close(descriptor);
     return moved;
 }
 
-const char *cap_account_open(cap_account *account, const char *path)
+const char *cudev_account_open(cap_account *account, const char *path, size_t path_length)
 {
-    *account = (cap_account){.path = path, .descriptor = open_file(path)};
+    *account = (cap_account){.path = path, .path_length = path_length};
+    account->descriptor = open_file(account);
     if (account->descriptor < 0)
         return strerror(errno);
     const char *problem = map_file(account);
     if (problem)
-        cap_account_close(account);
+        cudev_account_close(account);
     return problem;
 }
 
 static bool is_account(const cap_account *account, int descriptor)
 {
     struct stat found;
-    return fstat(descriptor, &found) == 0 && found.st_dev == account->identity.st_dev &&
-           found.st_ino == account->identity.st_ino;
+    return fstat(descriptor, &found) == 0 && found.st_dev == account->device &&
+           found.st_ino == account->inode;
 }
 
-void cap_account_close(cap_account *account)
+void cudev_account_close(cap_account *account)
 {
     if (account->file)
-        munmap(account->file, (size_t)account->identity.st_size);
+        munmap(account->file, account->size);
     if (account->descriptor >= 0)
         close(account->descriptor);
     *account = (cap_account){.descriptor = -1};
@@ -68,7 +80,7 @@ static void restore_descriptor(cap_account *account)
 {
     if (is_account(account, account->descriptor))
         return;
-    account->descriptor = open_file(account->path);
+    account->descriptor = open_file(account);
     if (account->descriptor >= 0 && !is_account(account, account->descriptor)) {
         close(account->descriptor);
         account->descriptor = -1;
@@ -87,7 +99,7 @@ static bool is_alive(const cap_account *account, const cap_entry *entry)
     return fcntl(account->descriptor, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
-cap_entry *cap_account_claim(cap_account *account, cap_sheet *sheet)
+cap_entry *cudev_account_claim(cap_account *account, cap_sheet *sheet)
 {
     restore_descriptor(account);
     for (unsigned i = 0; i < CAP_ENTRIES; i++) {
@@ -99,8 +111,8 @@ cap_entry *cap_account_claim(cap_account *account, cap_sheet *sheet)
         entry->refunded = entry->charged;
         entry->pooled = 0;
         entry->pid = getpid();
-        entry->pid_namespace = cap_pid_namespace();
-        cap_entry_new_epoch(entry);
+        entry->pid_namespace = cudev_entry_pid_namespace();
+        cudev_entry_new_epoch(entry);
         unsigned used = sheet->entries_used;
         while (used <= i && !atomic_compare_exchange_weak(&sheet->entries_used, &used, i + 1))
             continue;
@@ -113,11 +125,11 @@ static int64_t held_by(const cap_entry *entry)
 {
     /* In this order, a change between the two readings can only make it seem more. */
     uint64_t refunded = entry->refunded;
-    int64_t held = (int64_t)(entry->charged - refunded) + cap_correction_bytes(entry->correction);
+    int64_t held = (int64_t)(entry->charged - refunded) + cudev_correction_bytes(entry->correction);
     return held > 0 ? held : 0;
 }
 
-int64_t cap_account_sum(cap_account *account, cap_sheet *sheet, const cap_entry *own, int64_t enough)
+int64_t cudev_account_sum(cap_account *account, cap_sheet *sheet, const cap_entry *own, int64_t enough)
 {
     const cap_entry *end = sheet->entries + sheet->entries_used;
     int64_t sum = 0;
@@ -138,22 +150,22 @@ static int64_t epoch_of(int64_t correction)
     return correction & (CAP_EPOCHS - 1);
 }
 
-int64_t cap_correction_bytes(int64_t correction)
+int64_t cudev_correction_bytes(int64_t correction)
 {
     return (correction - epoch_of(correction)) / CAP_EPOCHS;
 }
 
-void cap_entry_new_epoch(cap_entry *entry)
+void cudev_entry_new_epoch(cap_entry *entry)
 {
     entry->correction = epoch_of(entry->correction + 1);
 }
 
-void cap_entry_correct(cap_entry *entry, int64_t seen, int64_t bytes)
+void cudev_entry_correct(cap_entry *entry, int64_t seen, int64_t bytes)
 {
     atomic_compare_exchange_strong(&entry->correction, &seen, bytes * CAP_EPOCHS + epoch_of(seen));
 }
 
-uint64_t cap_pid_namespace(void)
+uint64_t cudev_entry_pid_namespace(void)
 {
     struct stat link;
     return stat("/proc/self/ns/pid", &link) == 0 ? link.st_ino : 0;

@@ -1,39 +1,50 @@
 /* CUDA arrays, the memory of textures. */
-#include "cap/cap.h"
+#include "cap/cuda/costs.h"
 
 static double at_least_one(size_t extent)
 {
     return extent ? (double)extent : 1;
 }
 
-/* The layout is the driver's secret, but it tells the size of an array that has no memory yet. Where it
- * cannot, every channel is taken to have the most bytes that one can, and smaller levels to double that. */
-static int64_t size_of(CUDA_ARRAY3D_DESCRIPTOR shape, unsigned levels, int device)
+/* The layout is the driver's secret, but it tells the size of an array that has no memory yet. 0 if not. */
+static size_t ask_size(CUDA_ARRAY3D_DESCRIPTOR shape, unsigned levels, int device)
 {
+    unsigned mode;
     CUmipmappedArray empty;
     CUDA_ARRAY_MEMORY_REQUIREMENTS needs = {0};
     shape.Flags |= CUDA_ARRAY3D_DEFERRED_MAPPING;
-    if (real.cuMipmappedArrayGetMemoryRequirements &&
-        real.cuMipmappedArrayCreate(&empty, &shape, levels) == CUDA_SUCCESS) {
-        real.cuMipmappedArrayGetMemoryRequirements(&needs, empty, device);
-        real.cuMipmappedArrayDestroy(empty);
+    if (!real.cuMipmappedArrayGetMemoryRequirements || cap_begin_unsafe_calls(&mode) != CUDA_SUCCESS)
+        return 0;
+    if (CAP_ASK(cuMipmappedArrayCreate, &empty, &shape, levels) == CUDA_SUCCESS) {
+        if (CAP_ASK(cuMipmappedArrayGetMemoryRequirements, &needs, empty, device) != CUDA_SUCCESS)
+            needs.size = 0;
+        (void)CAP_ASK(cuMipmappedArrayDestroy, empty);
     }
-    if (needs.size > 0)
-        return cap_round_up(needs.size, needs.size > CAP_PAGE ? CAP_PAGE : 1);
+    cap_end_unsafe_calls(mode);
+    return needs.size;
+}
+
+/* Where the driver cannot tell, every channel is taken to have the most bytes that one can, and smaller
+ * levels to double that. */
+static int64_t size_of(CUDA_ARRAY3D_DESCRIPTOR shape, unsigned levels, int device)
+{
+    size_t told = ask_size(shape, levels, device);
+    if (told > 0)
+        return cap_round_up(told, told > CAP_PAGE ? CAP_PAGE : 1);
     double bytes = (double)shape.Width * at_least_one(shape.Height) * at_least_one(shape.Depth) *
                    shape.NumChannels * sizeof(float) * (levels > 1 ? 2 : 1);
     return bytes < (double)CAP_HUGE ? (int64_t)bytes : CAP_HUGE;
 }
 
-static cap_cost cost_of(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels)
+static CUresult admit_array(const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels, cap_cost *cost)
 {
+    *cost = (cap_cost){0};
     /* These two get their memory from cuMemCreate. */
     if (!shape || shape->Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING))
-        return (cap_cost){0};
-    cap_cost cost = cap_cost_here(0, false);
-    if (cost.gpu)
-        cost.bytes = size_of(*shape, levels, cap_device(cost.gpu));
-    return cost;
+        return CUDA_SUCCESS;
+    CAP_TRY(cap_place_here(cost));
+    cost->bytes = size_of(*shape, levels, cost->device);
+    return cap_admit(*cost);
 }
 
 CUresult hook_cuArrayCreate_v2(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *flat)
@@ -44,18 +55,16 @@ CUresult hook_cuArrayCreate_v2(CUarray *array, const CUDA_ARRAY_DESCRIPTOR *flat
                                      .Height = flat->Height,
                                      .Format = flat->Format,
                                      .NumChannels = flat->NumChannels};
-    cap_cost cost = cost_of(&shape, 1);
-    if (!cap_admit(cost))
-        return CUDA_ERROR_OUT_OF_MEMORY;
+    cap_cost cost;
+    CAP_TRY(admit_array(&shape, 1, &cost));
     CUresult result = real.cuArrayCreate_v2(array, flat);
     return cap_record_result(result, cost, CAP_ARRAY, result == CUDA_SUCCESS ? (uintptr_t)*array : 0);
 }
 
 CUresult hook_cuArray3DCreate_v2(CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape)
 {
-    cap_cost cost = cost_of(shape, 1);
-    if (!cap_admit(cost))
-        return CUDA_ERROR_OUT_OF_MEMORY;
+    cap_cost cost;
+    CAP_TRY(admit_array(shape, 1, &cost));
     CUresult result = real.cuArray3DCreate_v2(array, shape);
     return cap_record_result(result, cost, CAP_ARRAY, result == CUDA_SUCCESS ? (uintptr_t)*array : 0);
 }
@@ -63,9 +72,8 @@ CUresult hook_cuArray3DCreate_v2(CUarray *array, const CUDA_ARRAY3D_DESCRIPTOR *
 CUresult hook_cuMipmappedArrayCreate(CUmipmappedArray *array, const CUDA_ARRAY3D_DESCRIPTOR *shape,
                                      unsigned levels)
 {
-    cap_cost cost = cost_of(shape, levels);
-    if (!cap_admit(cost))
-        return CUDA_ERROR_OUT_OF_MEMORY;
+    cap_cost cost;
+    CAP_TRY(admit_array(shape, levels, &cost));
     CUresult result = real.cuMipmappedArrayCreate(array, shape, levels);
     return cap_record_result(result, cost, CAP_ARRAY, result == CUDA_SUCCESS ? (uintptr_t)*array : 0);
 }

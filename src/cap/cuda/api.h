@@ -1,6 +1,6 @@
 /* The part of the CUDA driver API that the cap replaces or calls. See base/symbols.h. */
-#ifndef CUDEV_CAP_DRIVER_API_H
-#define CUDEV_CAP_DRIVER_API_H
+#ifndef CUDEV_CAP_CUDA_API_H
+#define CUDEV_CAP_CUDA_API_H
 
 #include <stddef.h>
 #include <stdint.h>
@@ -9,7 +9,22 @@
 
 #define CAP_CONSTANTS(X)                                      \
     X(CUDA_SUCCESS, 0)                                        \
+    X(CUDA_ERROR_INVALID_VALUE, 1)                            \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                            \
+    X(CUDA_ERROR_NOT_INITIALIZED, 3)                          \
+    X(CUDA_ERROR_DEINITIALIZED, 4)                            \
+    X(CUDA_ERROR_DEVICE_UNAVAILABLE, 46)                      \
+    X(CUDA_ERROR_INVALID_DEVICE, 101)                         \
+    X(CUDA_ERROR_INVALID_CONTEXT, 201)                        \
+    X(CUDA_ERROR_INVALID_HANDLE, 400)                         \
+    X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                        \
+    X(CUDA_ERROR_LAUNCH_FAILED, 719)                          \
+    X(CUDA_ERROR_NOT_SUPPORTED, 801)                          \
+    X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                \
+    X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                       \
+    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                      \
+    X(CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD, 2)                  \
+    X(CUDA_GRAPH_INSTANTIATE_ERROR, 1)                        \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)           \
     X(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 39) \
     X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                         \
@@ -39,7 +54,14 @@ typedef struct CUgraphNode_st *CUgraphNode;
 typedef struct CUgraphExec_st *CUgraphExec;
 typedef struct CUexecAffinityParam_st CUexecAffinityParam;
 typedef struct CUctxCreateParams_st CUctxCreateParams;
-typedef struct CUDA_GRAPH_INSTANTIATE_PARAMS_st CUDA_GRAPH_INSTANTIATE_PARAMS;
+typedef struct CUgreenCtx_st *CUgreenCtx;
+typedef struct CUdevResourceDesc_st *CUdevResourceDesc;
+typedef struct {
+    uint64_t flags;
+    CUstream hUploadStream;
+    CUgraphNode hErrNode_out;
+    unsigned result_out;
+} CUDA_GRAPH_INSTANTIATE_PARAMS;
 typedef struct {
     char bytes[16];
 } CUuuid;
@@ -87,9 +109,13 @@ typedef struct {
     X(cuDevicePrimaryCtxRelease_v2, (int))                                                          \
     X(cuDevicePrimaryCtxReset, (int))                                                               \
     X(cuDevicePrimaryCtxReset_v2, (int))                                                            \
+    X(cuCtxCreate, (CUcontext *, unsigned, int))                                                    \
     X(cuCtxCreate_v2, (CUcontext *, unsigned, int))                                                 \
     X(cuCtxCreate_v3, (CUcontext *, CUexecAffinityParam *, int, unsigned, int))                     \
     X(cuCtxCreate_v4, (CUcontext *, CUctxCreateParams *, unsigned, int))                            \
+    X(cuGreenCtxCreate, (CUgreenCtx *, CUdevResourceDesc, int, unsigned))                           \
+    X(cuGreenCtxDestroy, (CUgreenCtx))                                                              \
+    X(cuCtxDestroy, (CUcontext))                                                                    \
     X(cuCtxDestroy_v2, (CUcontext))                                                                 \
     X(cuMemAlloc_v2, (CUdeviceptr *, size_t))                                                       \
     X(cuMemAllocPitch_v2, (CUdeviceptr *, size_t *, size_t, size_t, unsigned))                      \
@@ -112,6 +138,10 @@ typedef struct {
     X(cuMemAllocAsync_ptsz, (CUdeviceptr *, size_t, CUstream))                                      \
     X(cuMemAllocFromPoolAsync, (CUdeviceptr *, size_t, CUmemoryPool, CUstream))                     \
     X(cuMemAllocFromPoolAsync_ptsz, (CUdeviceptr *, size_t, CUmemoryPool, CUstream))                \
+    X(cuDeviceGetMemPool, (CUmemoryPool *, int))                                                    \
+    X(cuDeviceGetDefaultMemPool, (CUmemoryPool *, int))                                             \
+    X(cuMemGetMemPool, (CUmemoryPool *, CUmemLocation *, unsigned))                                 \
+    X(cuMemGetDefaultMemPool, (CUmemoryPool *, CUmemLocation *, unsigned))                          \
     X(cuMemPoolCreate, (CUmemoryPool *, const CUmemPoolProps *))                                    \
     X(cuMemPoolDestroy, (CUmemoryPool))                                                             \
     X(cuMemPoolTrimTo, (CUmemoryPool, size_t))                                                      \
@@ -134,18 +164,14 @@ typedef struct {
 
 /* All of these are in every driver since CUDA 11.4. */
 #define CAP_NEEDED_CALLS(X)                                    \
-    X(cuDeviceGetCount, (int *))                               \
     X(cuDeviceGetUuid_v2, (CUuuid *, int))                     \
     X(cuDeviceGetAttribute, (int *, unsigned, int))            \
     X(cuDevicePrimaryCtxGetState, (int, unsigned *, int *))    \
     X(cuCtxGetCurrent, (CUcontext *))                          \
     X(cuCtxGetDevice, (int *))                                 \
-    X(cuCtxPushCurrent_v2, (CUcontext))                        \
-    X(cuCtxPopCurrent_v2, (CUcontext *))                       \
     X(cuStreamGetCtx, (CUstream, CUcontext *))                 \
     X(cuStreamIsCapturing, (CUstream, unsigned *))             \
-    X(cuDeviceGetMemPool, (CUmemoryPool *, int))               \
-    X(cuDeviceGetDefaultMemPool, (CUmemoryPool *, int))        \
+    X(cuThreadExchangeStreamCaptureMode, (unsigned *))         \
     X(cuMemPoolGetAttribute, (CUmemoryPool, unsigned, void *)) \
     X(cuDeviceGetGraphMemAttribute, (int, unsigned, void *))   \
     X(cuGraphGetNodes, (CUgraph, CUgraphNode *, size_t *))     \
@@ -153,7 +179,8 @@ typedef struct {
     X(cuGraphChildGraphNodeGetGraph, (CUgraphNode, CUgraph *)) \
     X(cuGraphMemAllocNodeGetParams, (CUgraphNode, CUDA_MEM_ALLOC_NODE_PARAMS *))
 
-#define CAP_NEWER_CALLS(X) \
+#define CAP_NEWER_CALLS(X)                  \
+    X(cuStreamGetDevice, (CUstream, int *)) \
     X(cuMipmappedArrayGetMemoryRequirements, (CUDA_ARRAY_MEMORY_REQUIREMENTS *, CUmipmappedArray, int))
 
 #define CAP_CALLS(X) CAP_HOOKED_CALLS(X) CAP_NEEDED_CALLS(X) CAP_NEWER_CALLS(X)

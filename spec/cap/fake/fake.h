@@ -1,0 +1,96 @@
+/* A libcuda.so.1 that only keeps count of memory: three GPUs of 16 GiB, whose contexts take 256 MiB. Their
+ * UUIDs are a0 sixteen times, a1 and a2; FAKE_FIRST_GPU shifts the ordinals, as CUDA_VISIBLE_DEVICES would.
+ * Like the real one it hands a freed address out again at once, and refuses to work in a forked child. */
+#ifndef CUDEV_SPEC_CAP_FAKE_FAKE_H
+#define CUDEV_SPEC_CAP_FAKE_FAKE_H
+
+#include <stdlib.h>
+
+#include "spec/cap/calls.h"
+
+#pragma GCC visibility push(hidden)
+
+enum { GPUS = 3, THINGS = 1 << 14, HOST = -1 };
+#define GPU_BYTES (16384 * MIB)
+
+/* Whatever a handle or an address stands for. */
+typedef struct thing {
+    int references, device;
+    size_t bytes;           /* that it holds on its GPU */
+    size_t size;            /* that it asked for */
+    size_t used, threshold; /* of a pool */
+    bool is_managed;        /* a pool */
+    struct thing *context, *pool;
+    struct thing *next; /* a graph's nodes */
+    CUdeviceptr mapped_at;
+
+    /* Of a stream, and of its capture. */
+    bool is_blocking, is_invalidated;
+    struct thing *graph;
+    unsigned mode;
+    const void *thread;
+} thing;
+
+/* things.c */
+
+extern thing things[THINGS];
+extern int things_used;
+extern size_t held[GPUS];
+extern _Thread_local thing *current;
+
+bool resize(thing *of, size_t bytes);
+
+/* `out` is a handle of any type. */
+CUresult make(void *out, thing wanted, size_t bytes);
+CUresult make_here(void *out, size_t bytes, size_t size);
+CUresult drop(uintptr_t handle);
+
+static inline size_t round_up(size_t bytes, size_t unit)
+{
+    return (bytes + unit - 1) / unit * unit;
+}
+
+static inline int device_at(CUmemLocation place)
+{
+    return place.type == CU_MEM_LOCATION_TYPE_DEVICE ? place.id : HOST;
+}
+
+/* calls.c */
+
+CUresult enter(const char *call);
+void leave(const CUresult *entered);
+
+#define TRY(expression)                \
+    do {                               \
+        CUresult tried = (expression); \
+        if (tried != CUDA_SUCCESS)     \
+            return tried;              \
+    } while (0)
+
+#define ENTER                                                           \
+    __attribute__((cleanup(leave))) CUresult entered = enter(__func__); \
+    TRY(entered)
+
+#define ENTER_CONTEXT \
+    ENTER;            \
+    TRY(current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT)
+
+/* streams.c */
+
+/* For a call that a capture would not see. It fails, and spoils the captures that forbid it. */
+CUresult unsafe_call(void);
+
+thing *context_of(CUstream stream);
+thing *capture_of(CUstream stream);
+
+/* pools.c */
+
+extern thing graph_pools[GPUS];
+
+bool grow(thing *pool, size_t bytes);
+void trim(thing *pool, size_t kept);
+void trim_default_pools(void);
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,69 @@
+#include "spec/cap/fake/fake.h"
+
+thing things[THINGS];
+int things_used;
+size_t held[GPUS];
+_Thread_local thing *current;
+
+static size_t peak;
+
+size_t fake_peak(void)
+{
+    return peak / MIB;
+}
+
+bool resize(thing *of, size_t bytes)
+{
+    if (of->device != HOST) {
+        if (bytes > GPU_BYTES || held[of->device] - of->bytes + bytes > GPU_BYTES)
+            return false;
+        held[of->device] += bytes - of->bytes;
+        if (held[of->device] > peak)
+            peak = held[of->device];
+    }
+    of->bytes = bytes;
+    return true;
+}
+
+CUresult make(void *out, thing wanted, size_t bytes)
+{
+    thing *made = things;
+    while (made < things + things_used && made->references > 0)
+        made++;
+    if (!out || wanted.device >= GPUS)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (made == things + THINGS || !resize(&wanted, bytes))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    things_used += made == things + things_used;
+    *made = wanted;
+    made->references = 1;
+    memcpy(out, &made, sizeof(void *));
+    return CUDA_SUCCESS;
+}
+
+CUresult make_here(void *out, size_t bytes, size_t size)
+{
+    if (size == 0)
+        return CUDA_ERROR_INVALID_VALUE;
+    return make(out, (thing){.device = current->device, .context = current, .size = size}, bytes);
+}
+
+/* A pool that has been destroyed lasts until its last pointer is freed. */
+CUresult drop(uintptr_t handle) /* NOLINT(misc-no-recursion) */
+{
+    thing *of = (thing *)handle;
+    if (of < things || of >= things + THINGS || of->references == 0)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (--of->references > 0)
+        return CUDA_SUCCESS;
+    resize(of, 0);
+    if (of->pool) {
+        of->pool->used -= of->size;
+        drop((uintptr_t)of->pool);
+    }
+    for (int i = 0; i < things_used; i++)
+        if (things[i].references > 0 && things[i].context == of)
+            drop((uintptr_t)&things[i]);
+    *of = (thing){0};
+    return CUDA_SUCCESS;
+}
