@@ -168,24 +168,18 @@ function visible.inside(limits, parts)
 end
 
 ---The variables that show another program these GPUs. Many programs cannot read UUIDs, so they get ordinals in
----PCI order, unless MIG, MPS or a GPU that does not answer makes those unsure.
+---PCI order wherever those are sure.
 ---@param chosen cudev.Gpu[]
 ---@param snapshot cudev.Snapshot
 ---@param by_uuid boolean?
+---@param environment table<string, string>? The program's others; by default, this process's.
 ---@return table<string, string>
-function visible.variables(chosen, snapshot, by_uuid)
-  local ordinals = {}
-  for position, gpu in ipairs(gpus.in_pci_order(snapshot)) do
-    ordinals[gpu.uuid] = position - 1
-    if not gpus.is_device(gpu) or gpus.has_mps_server(gpu) then
-      by_uuid = true
-    end
-  end
-  if by_uuid then
+function visible.variables(chosen, snapshot, by_uuid, environment)
+  local numbers = not by_uuid and require("cudev.machine.ordinals").of(chosen, snapshot, environment)
+  if not numbers then
     return { CUDA_VISIBLE_DEVICES = table.concat(tables.pluck(chosen, "uuid"), ",") }
   end
-  local names = tables.map(chosen, function(gpu) return ordinals[gpu.uuid] end)
-  return { CUDA_VISIBLE_DEVICES = table.concat(names, ","), CUDA_DEVICE_ORDER = "PCI_BUS_ID" }
+  return { CUDA_VISIBLE_DEVICES = table.concat(numbers, ","), CUDA_DEVICE_ORDER = "PCI_BUS_ID" }
 end
 
 return visible
