@@ -12,6 +12,10 @@ groups:
         for: 5m
         annotations:
           summary: "The NVIDIA driver of {{ $labels.instance }} does not answer"
+      - alert: GpuMetricsStale
+        expr: time() - cudev_written_timestamp_seconds > 600
+        annotations:
+          summary: "cudev metrics has not written its file on {{ $labels.instance }} for ten minutes"
       - alert: GpuLeaseIdle
         expr: cudev_user_idle_gpus > 0
         for: 2h

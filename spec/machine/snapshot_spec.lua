@@ -346,3 +346,20 @@ describe("cudev as a guest of CUDA", function()
     assert.equal(0, result.status)
   end)
 end)
+
+describe("the real driver", function()
+  helper.needing("gpu", helper.has_gpu)("is closed to allow a reset, and opened by the next snapshot", function()
+    local code = [[
+      local snapshot = require("cudev.machine.snapshot")
+      local function is_open()
+        local list = io.popen("ls -l /proc/$PPID/fd"):read("a")
+        return list:find("/dev/nvidia%d") ~= nil
+      end
+      local machine = snapshot.take()
+      print(is_open())
+      machine.gpus[1].remap_pending = true
+      snapshot.allow_reset(machine)
+      print(is_open(), snapshot.take().gpus[1].uuid == machine.gpus[1].uuid)]]
+    assert.equal("true\nfalse\ttrue\n", helper.lua(code).stdout)
+  end)
+end)

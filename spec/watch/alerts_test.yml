@@ -20,6 +20,15 @@ tests:
           - exp_labels: { instance: a }
             exp_annotations: { summary: "The NVIDIA driver of a does not answer" }
   - interval: 1m
+    input_series: [{ series: 'cudev_written_timestamp_seconds{instance="a"}', values: "0+60x20 1200x20" }]
+    alert_rule_test:
+      - { alertname: GpuMetricsStale, eval_time: 30m, exp_alerts: [] }
+      - alertname: GpuMetricsStale
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: { instance: a }
+            exp_annotations: { summary: "cudev metrics has not written its file on a for ten minutes" }
+  - interval: 1m
     input_series: [{ series: 'cudev_user_idle_gpus{instance="a",user="u1"}', values: "1x60 0 1x130" }]
     alert_rule_test:
       - { alertname: GpuLeaseIdle, eval_time: 3h, exp_alerts: [] }

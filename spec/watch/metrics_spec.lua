@@ -91,6 +91,46 @@ describe("cudev metrics", function()
     end
   end)
 
+  it("dates its file, which anyone can read whatever the umask", function()
+    local path, before = helper.folder() .. "/cudev.prom", os.time()
+    helper.run({
+      "sh",
+      "-c",
+      'umask 077; exec "$@"',
+      "sh",
+      helper.command,
+      "metrics",
+      "--machine",
+      "desktop",
+      "--output",
+      path,
+    })
+    assert.equal("644\n", helper.run({ "stat", "-c", "%a", path }).stdout)
+    local written = tonumber(helper.read(path):match("\ncudev_written_timestamp_seconds (%d+)\n"))
+    assert.is_true(written >= before and written <= os.time())
+  end)
+
+  it("closes the driver between its readings while a GPU needs a reset, and only then", function()
+    local driver, path = fake.driver(2), helper.path("cudev.prom")
+    local _ <close> =
+      helper.start({ helper.command, "metrics", "--output", path, "--every", "0.02s" }, driver:options())
+    local function count(call) return select(2, driver:log():gsub(call, "")) end
+    local function await_readings()
+      local before = count("nvmlDeviceGetCount")
+      helper.await(function() return count("nvmlDeviceGetCount") >= before + 3 end)
+    end
+    await_readings()
+    assert.equal(0, count("nvmlShutdown"))
+    driver:set(1, "nvmlDeviceGetRemappedRows", 0, 0, 0, 1, 0)
+    await_readings()
+    assert.is_true(count("nvmlShutdown") >= 2)
+    assert.same({ 1, 0 }, values(helper.read(path), "gpu_healthy"))
+    driver:set(1, "nvmlDeviceGetRemappedRows", 0, 0, 0, 0, 0)
+    await_readings()
+    assert.equal(count("nvmlShutdown") + 1, count("nvmlInit_v2"))
+    assert.same({ 1, 1 }, values(helper.read(path), "gpu_healthy"))
+  end)
+
   with_prometheus("passes promtool, whatever users are called, as do the alert rules", function()
     local machine = busy("a", os.time())
     machine.leases[1].user, machine.gpus[1].name = 'a"} 1\n\\', "\255\27"

@@ -4,17 +4,34 @@ local failure = require("cudev.util.failure")
 local ledger = require("cudev.lease.ledger")
 local metrics = require("cudev.lease.metrics")
 local parser = require("cudev.cli.parser")
+local snapshot = require("cudev.machine.snapshot")
 local status = require("cudev.lease.status")
 local system = require("cudev.core").system
 
 local NEEDS = { utilization = true, temperature = true, power = true, processes = true, ecc_errors = true }
+
+-- A collector goes on serving the last file after its writer has died, and only this shows that.
+local WRITTEN = [[
+# HELP cudev_written_timestamp_seconds When this file was written.
+# TYPE cudev_written_timestamp_seconds gauge
+cudev_written_timestamp_seconds %d]]
+
+---The collector runs as another user.
+---@param path string
+---@return file*?, string?
+local function create_readable(path)
+  local before = system.set_umask(tonumber("022", 8))
+  local file, message = io.open(path, "w")
+  system.set_umask(before)
+  return file, message
+end
 
 ---A reader sees the old file or the new one. The draft's name does not end in .prom, so no collector reads it.
 ---@param path string
 ---@param lines string[]
 local function replace(path, lines)
   local draft = ("%s.%d.tmp"):format(path, system.pid())
-  local file, message = io.open(draft, "w")
+  local file, message = create_readable(draft)
   if file then
     local _, unwritten = file:write(table.concat(lines, "\n"), "\n")
     local _, unclosed = file:close()
@@ -39,10 +56,14 @@ end
 ---@param driver cudev.Backoff
 ---@param args table
 local function write_once(driver, args)
-  local machine = driver:ask(require("cudev.machine.snapshot").take, NEEDS, args.timeout)
+  local machine = driver:ask(snapshot.take, NEEDS, args.timeout)
+  if machine and args.every then
+    snapshot.allow_reset(machine, args.timeout)
+  end
   local found, are_leases_known = ledger.read_if_possible()
   local lines = metrics(machine and status.of(machine, found), are_leases_known)
   if args.output then
+    table.insert(lines, 1, WRITTEN:format(os.time()))
     replace(args.output, lines)
   else
     console.answer(lines)

@@ -159,6 +159,16 @@ function snapshot.take(needs, timeout)
   return machine, is_from_cuda
 end
 
+---For a process that goes on looking. A GPU cannot be reset while anyone has NVML open, so it is closed until the next
+---snapshot if one is unwell. It stays open otherwise, since opening it can take seconds.
+---@param machine cudev.Snapshot One with its health readings.
+---@param timeout number?
+function snapshot.allow_reset(machine, timeout)
+  if not replay.machine and tables.find(machine.gpus, function(gpu) return health.problems(gpu)[1] end) then
+    core.close_driver(timeout or snapshot.TIMEOUT)
+  end
+end
+
 ---Reads one GPU of the real machine, and no other.
 ---@param index integer
 ---@param needs table<string, true>
