@@ -28,6 +28,7 @@ local LOAD = { processes = true, utilization = true }
 ---@field uuid string?
 ---@field name string
 ---@field ok boolean
+---@field unfit true? This build's kernels cannot run on it, so only its readings were checked.
 ---@field problems string[]
 ---@field notes string[]
 ---@field bandwidth number? Bytes a second, as is the next.
@@ -123,6 +124,7 @@ function check.judge(report, outcome, is_excused)
   if not outcome.is_right then
     if is_excused or outcome.is_mismatch then
       table.insert(report.notes, "not tested: " .. outcome.problem)
+      report.unfit = outcome.is_mismatch or nil
     else
       table.insert(report.problems, outcome.problem)
     end

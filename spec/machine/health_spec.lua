@@ -230,11 +230,20 @@ describe("cudev check's self-tests", function()
     assert.same({ 0, 1 }, { driver:cudev({ "check" }).status, driver:cudev({ "check" }, site).status })
   end)
 
-  it("excuse only a build that does not fit the driver", function()
+  it("fail every GPU where the driver cannot be loaded", function()
+    local driver, folder = fake.driver(2), helper.folder()
+    helper.run({ "cc", "-shared", helper.write("int cuInit;", "old.c"), "-o", folder .. "/libcuda.so.1" })
+    local result = driver:cudev({ "check" }, { LD_LIBRARY_PATH = folder .. ":" .. driver.env.LD_LIBRARY_PATH })
+    assert.matches(("GPU %d [^\n]*: FAILED: the NVIDIA driver is older[^\n]*\n"):rep(2), result.stdout)
+    assert.equal(1, result.status)
+  end)
+
+  it("excuse only a build whose kernels do not fit the driver", function()
     local UNSUPPORTED_PTX = 222
     for _, line in ipairs({ { nil, "cuDriverGetVersion", 0, 11040 }, { nil, "cuModuleLoadData", UNSUPPORTED_PTX } }) do
-      local result = fake.driver(1):cuda({ 0 }):set(table.unpack(line, 1, 4)):cudev({ "check" })
-      assert.matches("ok: not tested", result.stdout)
+      local result = fake.driver(1):cuda({ 0 }):set(table.unpack(line, 1, 4)):cudev({ "check", "--json" })
+      local report = json.decode(result.stdout).gpus[1]
+      assert.same({ 0, true, "not tested" }, { result.status, report.unfit, report.notes[1]:match("^[^:]*") })
     end
   end)
 

@@ -20,7 +20,7 @@ local MISMATCHES = { ["209"] = true, ["221"] = true, ["222"] = true, ["223"] = t
 ---@field peak number?
 ---@field problem string? Why it was not right, or not timed.
 ---@field code string?
----@field is_mismatch boolean? Whether this build of cudev cannot run on this driver or chip.
+---@field is_mismatch boolean? Whether CUDA shows it, but this build's kernels do not fit the driver or chip.
 ---@field is_unseen boolean? Whether CUDA does not show it.
 
 ---@param manager cudev.Manager
@@ -128,9 +128,7 @@ function self_tests.run(uuid, timeout)
     device, problem, code = core.device(uuid)
   end
   if not device then
-    local outcome = failed(problem --[[@as string]], code)
-    outcome.is_unseen = code == "NO_DEVICE"
-    return outcome
+    return { problem = problem, code = code, is_unseen = code == "NO_DEVICE" }
   end
   ---@type any
   local gpu = { uuid = uuid }
@@ -179,6 +177,9 @@ function self_tests.run_apart(list, timeout)
     return outcomes
   end
   local seconds, variables = TIMEOUTS_FOR_A_TEST * timeout, require("cudev.util.environment").variables()
+  if variables.CUDEV_CAP then
+    variables = require("cudev.lease.cap").without_ended(variables)
+  end
   local Child, interpreter = require("cudev.util.child"), require("cudev.util.interpreter")
   local _ <close> = setmetatable({}, {
     __close = function()
