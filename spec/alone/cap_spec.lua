@@ -161,7 +161,8 @@ describe("a cap on a real GPU #heavy", function()
     function()
       check_all(3 * GIB, {
         "init, create green, take async 2048, take plain 1024 = 2, give_all, destroy green, create v2, take plain 2048",
-        "init, create v1, total = 3072, destroy v1, retain 0, take plain 2048",
+        "init, create v1, take handle 2800 = 2, destroy v1, take handle 2800",
+        "retain 0, limit heap 3072 = 2, limit heap 2048, take plain 1024 = 2",
         "retain 0, take pool 1024, take pool 1024, destroy_pool, give, take plain 1024 = 2, give, sync, take plain 2048",
         "retain 0, take current_pool 2048, take current_pool 1024 = 2",
         "retain 0, take created_host_pool 1024, take plain 2048",
@@ -169,6 +170,13 @@ describe("a cap on a real GPU #heavy", function()
       })
     end
   )
+
+  it("charges larger stacks what they take", function()
+    local job =
+      start_capped(4 * GIB, { CLIENT, "retain 0", "limit stack 256", "limit stack 8", "fill plain 40", "stay" })
+    assert.same({ 0, 2, 0 }, tables.slice(answers(job, 4), 1, 3))
+    assert_full(4 * GIB, job, "a job with larger stacks")
+  end)
 
   it("refuses a GPU outside the lease, to the driver's calls and the runtime's", function()
     local env = tables.merge(cap.variables(capped.account(4096)), { CUDA_VISIBLE_DEVICES = gpu.uuid })

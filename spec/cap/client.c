@@ -418,6 +418,10 @@ static long context_step(const char *verb, const char *word, long number)
                               : CU(cuDevicePrimaryCtxRelease_v2)(device);
     if (IS(verb, "reset"))
         return IS(word, "v1") ? CU(cuDevicePrimaryCtxReset)(device) : CU(cuDevicePrimaryCtxReset_v2)(device);
+    if (IS(verb, "limit") && IS(word, "stack")) /* in KiB */
+        return CU(cuCtxSetLimit)(CU_LIMIT_STACK_SIZE, (size_t)number << 10);
+    if (IS(verb, "limit"))
+        return CU(cuCtxSetLimit)(CU_LIMIT_MALLOC_HEAP_SIZE, (size_t)number * MIB);
     if (IS(verb, "device")) { /* for the steps that follow */
         device = (int)number;
         return 0;

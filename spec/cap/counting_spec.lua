@@ -38,7 +38,7 @@ end
 describe("a cap", function()
   it(
     "is what the client would show to be lacking",
-    function() capped.check(nil, "retain 0, total = 16384, take plain 4096, unhooked = 60, future alloc = 99000") end
+    function() capped.check(nil, "retain 0, total = 16384, take plain 4096, unhooked = 61, future alloc = 99000") end
   )
 
   it(
@@ -104,6 +104,14 @@ describe("a cap on contexts", function()
     check("init, create v2, create v3, create v4, take plain 100, used = 868, create v4 = 2, retain 0 = 2")
     check("init, create v4, take plain 700, destroy, retain 0, used = 256")
     check("init, create v1, take plain 700, used = 956, destroy v1, retain 0, used = 256")
+  end)
+
+  it("charges larger stacks and a larger heap, until they shrink or the context ends", function()
+    check(
+      "retain 0, limit stack 8 = 2, limit stack 5, used = 768, limit stack 7, limit stack 2, used = 384, peak = 1024"
+    )
+    check("retain 0, limit heap 800 = 2, limit heap 520, limit stack 2, used = 896, release v2, retain 0, used = 256")
+    check("retain 0, limit stack 17592186044415 = 2, limit heap 1, used = 256")
   end)
 
   it("charges the primary context that a green one retains, and that one's pool", function()

@@ -10,6 +10,7 @@ local SCRIPTS = {
   ["green contexts"] = "init, create green, take async 700, take async 700, total",
   ["plain memory"] = "retain 0, total, take plain 300, take managed 300, take pitched 300, take mapping 100, "
     .. "take handle 100, used",
+  limits = "retain 0, limit stack 8, limit stack 5, limit heap 800, used",
   arrays = "retain 0, take array 512, take array_3d 512, used",
   pools = "retain 0, keep, take async 512, take async 512, give, take pool 640, take pool 640, used, give, "
     .. "take plain 700, take plain 700",

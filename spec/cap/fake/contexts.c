@@ -94,6 +94,15 @@ CUresult cuCtxDestroy_v2(CUcontext context)
     return cuCtxDestroy(context);
 }
 
+/* Only the stacks take memory at once. */
+CUresult cuCtxSetLimit(unsigned limit, size_t value)
+{
+    ENTER_CONTEXT;
+    if (limit == CU_LIMIT_STACK_SIZE && !resize(current, 128 * MIB + value * 64 * 2048))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active)
 {
     ENTER;

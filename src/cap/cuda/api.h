@@ -27,6 +27,9 @@
     X(CUDA_GRAPH_INSTANTIATE_ERROR, 1)                        \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)           \
     X(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 39) \
+    X(CU_LIMIT_STACK_SIZE, 0)                                 \
+    X(CU_LIMIT_PRINTF_FIFO_SIZE, 1)                           \
+    X(CU_LIMIT_MALLOC_HEAP_SIZE, 2)                           \
     X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                         \
     X(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 5)                \
     X(CU_MEMPOOL_ATTR_USED_MEM_CURRENT, 7)                    \
@@ -117,6 +120,7 @@ typedef struct {
     X(cuGreenCtxDestroy, (CUgreenCtx))                                                              \
     X(cuCtxDestroy, (CUcontext))                                                                    \
     X(cuCtxDestroy_v2, (CUcontext))                                                                 \
+    X(cuCtxSetLimit, (unsigned, size_t))                                                            \
     X(cuMemAlloc_v2, (CUdeviceptr *, size_t))                                                       \
     X(cuMemAllocPitch_v2, (CUdeviceptr *, size_t *, size_t, size_t, unsigned))                      \
     X(cuMemAllocManaged, (CUdeviceptr *, size_t, unsigned))                                         \

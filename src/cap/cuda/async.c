@@ -15,9 +15,12 @@ typedef struct {
 static CUresult device_of(CUstream stream, int *device)
 {
     CUcontext context, current;
+    cap_cost cost;
     CAP_TRY(CAP_NEED(cuStreamGetCtx, stream, &context));
-    if (cap_find_device(CAP_CONTEXT, (uintptr_t)context, device))
+    if (cap_find_cost(CAP_CONTEXT, (uintptr_t)context, &cost)) {
+        *device = cost.device;
         return CUDA_SUCCESS;
+    }
     if (real.cuStreamGetDevice)
         return CAP_NEED(cuStreamGetDevice, stream, device);
     CAP_TRY(CAP_NEED(cuCtxGetCurrent, &current));

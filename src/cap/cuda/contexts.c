@@ -9,14 +9,11 @@ enum { BYTES_PER_THREAD = 2048 };
 
 static CUresult admit_context(int device, cap_cost *cost)
 {
-    int multiprocessors, threads;
+    int64_t threads;
     *cost = (cap_cost){.resident = true};
     CAP_TRY(cap_place_on(device, cost));
-    CAP_TRY(
-        CAP_NEED(cuDeviceGetAttribute, &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device));
-    CAP_TRY(
-        CAP_NEED(cuDeviceGetAttribute, &threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, device));
-    cost->bytes = (int64_t)multiprocessors * threads * BYTES_PER_THREAD;
+    CAP_TRY(cap_count_threads(device, &threads));
+    cost->bytes = threads * BYTES_PER_THREAD;
     return cap_admit(*cost);
 }
 

@@ -83,6 +83,17 @@ CUresult cap_budget_of(int device, cap_budget **out)
     return result;
 }
 
+CUresult cap_count_threads(int device, int64_t *count)
+{
+    int multiprocessors, each;
+    CAP_TRY(
+        CAP_NEED(cuDeviceGetAttribute, &multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device));
+    CAP_TRY(
+        CAP_NEED(cuDeviceGetAttribute, &each, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, device));
+    *count = (int64_t)multiprocessors * each;
+    return CUDA_SUCCESS;
+}
+
 CUresult cap_limit_sizes(int device, cap_sizes *sizes)
 {
     gpu *found;

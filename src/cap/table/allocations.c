@@ -105,13 +105,13 @@ void cap_add_bytes(cap_kind kind, uint64_t key, int64_t bytes)
     cap_unlock();
 }
 
-bool cap_find_device(cap_kind kind, uint64_t key, int *device)
+bool cap_find_cost(cap_kind kind, uint64_t key, cap_cost *cost)
 {
     if (!cap_lock())
         return false;
     const cap_record *record = *find(kind, key);
     if (record)
-        *device = record->block->cost.device;
+        *cost = record->block->cost;
     cap_unlock();
     return record != NULL;
 }

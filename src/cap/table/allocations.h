@@ -5,7 +5,7 @@
 
 #include "cap/account/budget.h"
 
-typedef enum { CAP_CONTEXT, CAP_POINTER, CAP_ARRAY, CAP_HANDLE, CAP_MAPPING, CAP_POOL } cap_kind;
+typedef enum { CAP_CONTEXT, CAP_LIMIT, CAP_POINTER, CAP_ARRAY, CAP_HANDLE, CAP_MAPPING, CAP_POOL } cap_kind;
 
 typedef struct {
     cap_budget *budget; /* NULL if it is not a GPU's memory */
@@ -27,7 +27,7 @@ void cap_add_reference(cap_kind old_kind, uint64_t old_key, cap_kind kind, uint6
 void cap_add_bytes(cap_kind kind, uint64_t key, int64_t bytes);
 
 /* False if there is no such record. */
-bool cap_find_device(cap_kind kind, uint64_t key, int *device);
+bool cap_find_cost(cap_kind kind, uint64_t key, cap_cost *cost);
 
 /* Before the driver frees, since another thread may get the same key at once: takes the record, if there is
  * one, and puts it in front of those in `taken`. */
