@@ -163,7 +163,8 @@ describe("a cap on a real GPU #heavy", function()
         "init, create green, take async 2048, take plain 1024 = 2, give_all, destroy green, create v2, take plain 2048",
         "init, create v1, take handle 2800 = 2, destroy v1, take handle 2800",
         "retain 0, limit heap 3072 = 2, limit heap 2048, take plain 1024 = 2",
-        "retain 0, take pool 1024, take pool 1024, destroy_pool, give, take plain 1024 = 2, give, sync, take plain 2048",
+        "retain 0, take pool 1024, take pool 1024, destroy_pool, give, take plain 1024 = 2, "
+          .. "give, sync, take plain 2048",
         "retain 0, take current_pool 2048, take current_pool 1024 = 2",
         "retain 0, take created_host_pool 1024, take plain 2048",
         "retain 0, take graph_uploaded 3072 = 2, take graph_uploaded 2048, take graph_uploaded 512",

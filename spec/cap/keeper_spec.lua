@@ -23,7 +23,10 @@ describe("an account", function()
 
   it("is too young for systemd-tmpfiles, however it is used, and can be made so again", function()
     local path = capped.account(1024)
-    local function days_ahead() return (tonumber(helper.run({ "stat", "-c", "%X", path }).stdout) - os.time()) // 86400 end
+    local function days_ahead()
+      local accessed = tonumber(helper.run({ "stat", "-c", "%X", path }).stdout)
+      return (accessed - os.time()) // 86400
+    end
     capped.check(path, "retain 0, take plain 100")
     assert.is_true(days_ahead() >= 365)
     local account <close> = cap.open(path)

@@ -41,10 +41,10 @@ describe("NVML in a capped job", function()
     check("nvml slice_total 0 = 8192, nvml slice_attributes 0 = 8192, nvml total 0 = 81920")
   end)
 
-  it(
-    "gives the least of nested caps",
-    function() check("nvml total 0 = 2048", cap.variables(capped.account(4096), cap.variables(capped.account(2048)))) end
-  )
+  it("gives the least of nested caps", function()
+    local outer = cap.variables(capped.account(2048))
+    check("nvml total 0 = 2048", cap.variables(capped.account(4096), outer))
+  end)
 
   it(
     "leaves a process free to fork the ones that use CUDA",

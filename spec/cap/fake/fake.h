@@ -19,15 +19,15 @@ typedef struct thing {
     size_t bytes;           /* that it holds on its GPU */
     size_t size;            /* that it asked for */
     size_t used, threshold; /* of a pool */
-    bool is_managed;        /* a pool */
     struct thing *context, *pool;
     struct thing *next; /* a graph's nodes */
     CUdeviceptr mapped_at;
+    bool is_managed; /* a pool */
 
     /* Of a stream, and of its capture. */
     bool is_blocking, is_invalidated;
-    struct thing *graph;
     unsigned mode;
+    struct thing *graph;
     const void *thread;
 } thing;
 

@@ -31,7 +31,7 @@ static CUresult device_of(CUstream stream, int *device)
 
 static CUresult find_pool(const request *asked, cap_pool **out)
 {
-    int device;
+    int device = CAP_ANY_DEVICE;
     CUmemoryPool current;
     if (!asked->handle) {
         CAP_TRY(device_of(asked->stream, &device));

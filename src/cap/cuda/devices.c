@@ -21,7 +21,7 @@ static const char *accounts_problem;
 
 static void write_uuid(const CUuuid *uuid, char *text)
 {
-    memcpy(text, "GPU", strlen("GPU"));
+    memcpy(text, "GPU", sizeof "GPU");
     text += strlen("GPU");
     for (int i = 0; i < 16; i++) {
         if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10)
@@ -60,9 +60,9 @@ static CUresult join(gpu *wanted)
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     if (!wanted->is_leased) {
-        CAP_SAY_ONCE(wanted->uuid,
-                     " is refused, since it is outside this job's lease. The job has changed "
-                     "CUDA_VISIBLE_DEVICES or CUDA_DEVICE_ORDER: leave them as cudev set them.");
+        CAP_SAY_ONCE(
+            wanted->uuid, " is refused, since it is outside this job's lease. ",
+            "The job has changed CUDA_VISIBLE_DEVICES or CUDA_DEVICE_ORDER: leave them as they were.");
         return CUDA_ERROR_DEVICE_UNAVAILABLE;
     }
     if (!cudev_budget_join(&wanted->budget)) {

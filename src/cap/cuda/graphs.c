@@ -37,8 +37,9 @@ static CUresult inspect(CUgraph graph, allocating_graph **out)
 
 static CUresult record_graph(CUresult result, const CUgraphExec *handle, allocating_graph *inspected)
 {
-    if (!inspected || !cap_lock())
+    if (!inspected)
         return result;
+    (void)cap_lock(); /* as in inspect, so it cannot fail */
     if (result == CUDA_SUCCESS) {
         inspected->handle = *handle;
         inspected->next = graphs;

@@ -26,28 +26,30 @@ static nvmlReturn_t limit(nvmlDevice_t device, cap_sizes *sizes)
     return result;
 }
 
+/* What the driver reserves is no part of a cap. */
+static nvmlReturn_t limit_memory(nvmlDevice_t device, nvmlMemory_v2_t *memory)
+{
+    cap_sizes sizes = {memory->free, memory->total};
+    nvmlReturn_t result = limit(device, &sizes);
+    if (sizes.total != memory->total || sizes.free != memory->free)
+        *memory = (nvmlMemory_v2_t){memory->version, sizes.total, 0, sizes.free, sizes.total - sizes.free};
+    return result;
+}
+
+static nvmlReturn_t get_memory_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory)
+{
+    nvmlReturn_t result = nvml.nvmlDeviceGetMemoryInfo_v2(device, memory);
+    return result == NVML_SUCCESS ? limit_memory(device, memory) : result;
+}
+
 static nvmlReturn_t get_memory(nvmlDevice_t device, nvmlMemory_t *memory)
 {
     nvmlReturn_t result = nvml.nvmlDeviceGetMemoryInfo(device, memory);
     if (result != NVML_SUCCESS)
         return result;
-    cap_sizes sizes = {memory->free, memory->total};
-    result = limit(device, &sizes);
-    if (sizes.total != memory->total || sizes.free != memory->free)
-        *memory = (nvmlMemory_t){.total = sizes.total, .free = sizes.free, .used = sizes.total - sizes.free};
-    return result;
-}
-
-/* What the driver reserves is no part of a cap. */
-static nvmlReturn_t get_memory_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory)
-{
-    nvmlReturn_t result = nvml.nvmlDeviceGetMemoryInfo_v2(device, memory);
-    if (result != NVML_SUCCESS)
-        return result;
-    cap_sizes sizes = {memory->free, memory->total};
-    result = limit(device, &sizes);
-    if (sizes.total != memory->total || sizes.free != memory->free)
-        *memory = (nvmlMemory_v2_t){memory->version, sizes.total, 0, sizes.free, sizes.total - sizes.free};
+    nvmlMemory_v2_t newer = {.total = memory->total, .free = memory->free, .used = memory->used};
+    result = limit_memory(device, &newer);
+    *memory = (nvmlMemory_t){.total = newer.total, .free = newer.free, .used = newer.used};
     return result;
 }
 
