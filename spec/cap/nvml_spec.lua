@@ -65,16 +65,14 @@ describe("NVML in a capped job", function()
     assert.equal("", check("nvml total 0 = 81920", env).stderr)
   end)
 
-  local with_plain_build = helper.needing("plain-build", not helper.sanitized)
-
-  with_plain_build("gives cudev's commands the truth, with an old driver too", function()
+  it("gives cudev's commands the truth, with an old driver too", function()
     for _, age in ipairs({ "usual", "old" }) do
       local gpu = json.decode(fake.driver(1, age):cudev({ "snapshot" }, cap.variables(path)).stdout).gpus[1]
       assert.same({ 80 * GiB, 79 * GiB }, { gpu.memory_total, gpu.memory_free })
     end
   end)
 
-  with_plain_build("gives a script's device the cap, and its snapshot the truth", function()
+  it("gives a script's device the cap, and its snapshot the truth", function()
     local env = tables.merge(cap.variables(path), {
       LD_LIBRARY_PATH = ("%s/fake/usual:%s/fake/bare"):format(helper.build, helper.build),
     })
