@@ -142,11 +142,12 @@ function system.read_at(descriptor, offset, most) end
 ---@return true?, string?, integer?
 function system.write_at(descriptor, offset, bytes) end
 
----Makes a new one that only its owner can open, and listens on it.
+---Makes a new one, and listens on it.
 ---@param path string
+---@param is_for_all boolean? Otherwise only its owner can open it.
 ---@return file*? fifo
 ---@return string?, integer?
-function system.open_fifo(path) end
+function system.open_fifo(path, is_for_all) end
 
 ---@param path string A FIFO's.
 ---@param text string A short one.

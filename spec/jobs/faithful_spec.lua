@@ -70,8 +70,8 @@ describe("a job's context", function()
     local ana, bo = users.at(d, 60001), users.at(d, 60001)
     bo.env, bo.prefix = ana.env, { "setpriv", "--reuid", 60001, "--regid", 60001, "--groups", 7 }
     d:await(d:shell(gate("go")), "running")
-    ana:await(ana:submit({ "id", "-G" }), "held by")
-    bo:await(bo:submit({ "id", "-G" }), "behind job 1")
+    ana:await(ana:submit({ "--", "id", "-G" }), "held by")
+    bo:await(bo:submit({ "--", "id", "-G" }), "behind job 1")
     shut_down(d)
     d:write("go")
     assert.equal("60001 7\n", log_of(bo, 2))
@@ -210,11 +210,12 @@ describe("a job's log", function()
   it("loses nothing, however the job opens its streams, and keeps earlier tries", function()
     local d <close> = Desk.new(1)
     d:shell(
-      "seq 1000; echo a >/dev/stderr; echo b | tee /dev/stdout >/dev/null; : >/proc/self/fd/1; exit 1",
+      "seq 1000; echo a >/dev/stderr; echo b | tee /dev/stderr >/dev/null; : >/proc/self/fd/1; exit 1",
       { "--retries", 1 }
     )
     local once = helper.run({ "seq", 1000 }).stdout .. "a\nb\n"
-    assert.equal(once .. "cudev: try 2 starts here\n" .. once, log_of(d, 1))
+    d:await(1, "failed")
+    assert.is_true(once .. "cudev: try 2 starts here\n" .. once == log_of(d, 1))
   end)
 
   it("has all of a flood, in order, though its keeper is killed", function()

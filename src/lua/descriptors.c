@@ -128,9 +128,12 @@ static int memory_file(lua_State *L)
 static int open_fifo(lua_State *L)
 {
     const char *path = cudev_lua_check_path(L, 1);
+    bool is_for_all = lua_toboolean(L, 2);
     luaL_Stream *stream = push_closed_stream(L);
     unlink(path);
     int fd = mkfifo(path, 0600) == 0 ? open(path, O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC) : -1;
+    if (fd >= 0 && is_for_all)
+        fchmod(fd, 0666);
     return open_stream(L, stream, fd, "r+", path);
 }
 

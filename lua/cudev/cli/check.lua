@@ -7,14 +7,28 @@ local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
 
 local FAILED, NO_ANSWER = 1, 3
-local KEY_ORDER =
-  { "index", "slice", "uuid", "name", "ok", "reason", "problems", "notes", "bandwidth", "peak_bandwidth", "gpus" }
+local KEY_ORDER = {
+  "index",
+  "slice",
+  "uuid",
+  "name",
+  "ok",
+  "unfit",
+  "reason",
+  "problems",
+  "notes",
+  "bandwidth",
+  "peak_bandwidth",
+  "gpus",
+}
 
 ---@param report cudev.Health
 ---@return string
 local function line_for(report)
   local parts = { ("GPU %s (%s)"):format(gpus.label(report), text.printable(report.name)) }
-  if report.ok then
+  if report.ok and report.unfit then
+    table.insert(parts, "unknown")
+  elseif report.ok then
     table.insert(parts, console.paint("green", "ok"))
   else
     table.insert(parts, console.paint("red", "FAILED"))

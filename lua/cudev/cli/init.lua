@@ -65,6 +65,20 @@ local function wake_driver(words)
   end
 end
 
+---A cap's library reads its variables when a process starts, so only a new start gets out from under an ended one.
+local function leave_ended_leases()
+  local environment, cap = require("cudev.util.environment"), os.getenv("CUDEV_CAP")
+  environment.replace(require("cudev.lease.outlived").without(environment.variables()))
+  if os.getenv("CUDEV_CAP") ~= cap and not replay.machine then
+    local words = {}
+    for word in (require("cudev.util.processes").read(core.system.pid(), "cmdline") or ""):gmatch("(%Z*)%z") do
+      table.insert(words, word)
+    end
+    words[1] = core.system.read_link("/proc/self/exe")
+    core.system.execute(words)
+  end
+end
+
 ---Never returns.
 ---@param words string[] The arguments, from the command's name on.
 function cli.main(words)
@@ -81,8 +95,7 @@ function cli.main(words)
     choose_machine(command, args)
     require("cudev.lease.ledger").on_warning(console.warn)
     if os.getenv("CUDEV_LEASE") and args.command ~= "release" then
-      local environment = require("cudev.util.environment")
-      environment.replace(require("cudev.lease.outlived").without(environment.variables()))
+      leave_ended_leases()
     end
     if LOOKS_AT_LEASES[args.command] then
       require("cudev.cli.resume_queue")()

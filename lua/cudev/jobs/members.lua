@@ -7,12 +7,14 @@ local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 
 local SIGNALS = processes.SIGNALS
+local MOST_PROBES = 2000
 local OWN_NAMES = tables.set({ "cudev-shim", "cudev-keeper", "cudev-dispatcher" })
 
 ---@class cudev.Members
 ---@field record cudev.Record
 ---@field known table<integer, cudev.ProcessState>
----@field listed table<integer, true> Every process that there was at the last look.
+---@field floor integer? The processes up to this id have been looked at, or are too old to belong.
+---@field next_floor { id: integer?, at: number }?
 ---@field parent cudev.ProcessState? The shim that started the job, and adopts its orphans.
 local Members = {}
 Members.__index = Members
@@ -27,7 +29,7 @@ local function name_of(pid) return (processes.read(pid, "cmdline") or ""):match(
 ---@param record cudev.Record A lease.
 ---@return cudev.Members
 function Members.of(record)
-  local self = setmetatable({ record = record, known = {}, listed = {} }, Members)
+  local self = setmetatable({ record = record, known = {} }, Members)
   local first = records.local_pid(record) and processes.find(record.pid)
   if first and first.started == record.pid_start then
     self.known[first.pid] = first
@@ -39,16 +41,21 @@ function Members.of(record)
   return self
 end
 
----Spares the first look all the processes that are older than one which started a moment ago.
----@param pid integer
-function Members:ignore_before(pid)
-  local ids = processes.ids()
-  local last = processes.last_id()
-  for _, other in ipairs(last >= pid and ids or {}) do
-    if other < pid or other > last then
-      self.listed[other] = true
-    end
+---Ids are given out in order, so the new processes are those since an earlier look's last. One may take a moment to show.
+---@param at_all boolean?
+---@return integer[] ids
+function Members:new_ids(at_all)
+  local last, now, floor, ids = processes.last_id(), system.steady_clock(), self.floor, {}
+  if not self.next_floor or now >= self.next_floor.at + 1 then
+    self.floor, self.next_floor = self.next_floor and self.next_floor.id or floor or last, { id = last, at = now }
   end
+  if at_all or not (last and floor) or last < floor or last > floor + MOST_PROBES then
+    return processes.ids()
+  end
+  for id = floor + 1, last do
+    ids[#ids + 1] = id
+  end
+  return ids
 end
 
 ---@param pid integer
@@ -76,13 +83,12 @@ end
 ---Looks only at the processes that are new, so it is cheap enough for every second.
 ---@param at_all boolean? Looks at every process instead.
 function Members:track(at_all)
-  local listed, children, found = {}, {}, {}
+  local children, found = {}, {}
   if self.parent and not processes.is_running(self.parent) then
     self.parent = nil
   end
-  for _, pid in ipairs(processes.ids()) do
-    local process = (at_all or not self.listed[pid]) and processes.find(pid)
-    listed[pid] = true
+  for _, pid in ipairs(self:new_ids(at_all)) do
+    local process = not self.known[pid] and processes.find(pid)
     if process and (self:is_child(process) or ((at_all or not self.parent) and self:is_marked(pid))) then
       table.insert(found, process)
     elseif process then
@@ -95,9 +101,10 @@ function Members:track(at_all)
       table.insert(found, now)
     end
   end
-  self.listed, self.known = listed, {}
+  self.known = {}
   for _, process in ipairs(found) do -- it grows meanwhile
-    if not self.known[process.pid] and process.pid ~= system.pid() and not OWN_NAMES[name_of(process.pid)] then
+    local is_new = not self.known[process.pid] and process.pid ~= system.pid()
+    if is_new and not OWN_NAMES[name_of(process.pid)] and not processes.is_thread(process.pid) then
       self.known[process.pid] = process
       for _, child in ipairs(children[process.pid] or {}) do
         table.insert(found, child)

@@ -169,6 +169,9 @@ function Round:survey_machine()
     self.survey, self.driver_problem = failure.catch(pick.survey, readings, timeout, self.holdings)
   end
   self.backlog:assess(self.survey, self.holdings, self.driver_problem and self.driver_problem.message)
+  if self.survey then
+    require("cudev.machine.snapshot").allow_reset({ format = 1, gpus = self.survey.parts }, timeout)
+  end
 end
 
 ---Tells everyone what is left of its queue.

@@ -14,9 +14,10 @@ Entry.__index = Entry
 function Entry.new() return setmetatable({ files = {} }, Entry) end
 
 ---Makes the FIFO through which its owner is told things. It is removed with the record.
+---@param is_for_all boolean?
 ---@return file*? bell
-function Entry:open_bell()
-  self.bell = self.bell_path and system.open_fifo(self.bell_path)
+function Entry:open_bell(is_for_all)
+  self.bell = self.bell_path and system.open_fifo(self.bell_path, is_for_all)
   return self.bell
 end
 

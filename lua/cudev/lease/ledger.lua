@@ -146,7 +146,7 @@ function ledger.is_alive(record)
   return ledger.find(record.file) ~= nil or (durable ~= nil and ledger.find(record.file, durable) ~= nil)
 end
 
----Tells a record's owner something. Only its user and root can.
+---Tells a record's owner something. Anyone can wake a waiter, and only its user and root speak to a lease's keeper.
 ---@param name string The record's file.
 ---@param message string? One short line; by default it only wakes the owner.
 ---@return boolean is_heard
@@ -277,15 +277,19 @@ function ledger.read_if_possible()
   return { waiters = {} }, false
 end
 
----Much cheaper than reading it again. It misses a waiter that has died, and a change in the same tick of the clock.
+---This and the next are much cheaper than reading it again.
+---@param found cudev.Records
+---@return boolean
+function ledger.has_lost_a_lease(found)
+  return tables.find(found, function(record) return records.holds(record) and not ledger.is_alive(record) end) ~= nil
+end
+
+---It misses a waiter that has died, and a change in the same tick of the clock.
 ---@param found cudev.Records
 ---@return boolean
 function ledger.has_changed(found)
   local main = ledger.folders()
-  if main and select(4, core.system.inode_of(main)) ~= found.changed then
-    return true
-  end
-  return tables.find(found, function(record) return records.holds(record) and not ledger.is_alive(record) end) ~= nil
+  return (main and select(4, core.system.inode_of(main))) ~= found.changed or ledger.has_lost_a_lease(found)
 end
 
 return ledger

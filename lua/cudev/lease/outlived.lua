@@ -60,7 +60,9 @@ function outlived.without(variables)
   end
   if had_ended and not clean.CUDEV_LEASE then
     clean.CUDEV_JOB = nil
-    return clean.CUDEV_CAP and require("cudev.lease.cap").without(clean) or clean
+  end
+  if had_ended and clean.CUDEV_CAP then
+    return require("cudev.lease.cap").without_ended(clean)
   end
   return clean
 end

@@ -15,7 +15,7 @@ local waiters = {}
 
 local SILENT_SECONDS = 5
 ---So many of a user's waiters keep their exact places in a plan. The later ones of each shape are taken together.
-local EXACT = 12
+local EXACT = 6
 ---The bytes of a record that GPUs and needs may take.
 local ROOM = 60000
 
@@ -259,7 +259,7 @@ function Notice:publish(needs, sizes, scope)
     table.insert(new.entries, (failure.check(ledger.publish(record))))
     new.names[record.file] = true
   end
-  local bell = shape and new.entries[1]:open_bell()
+  local bell = shape and new.entries[1]:open_bell(true)
   self.entries, self.names, new.entries = new.entries, new.names, self.entries
   self.contents, self.shape, self.bell = contents, shape, bell
   return true

@@ -2,6 +2,7 @@
 
 local gpus = require("cudev.machine.gpus")
 local system = require("cudev.core").system
+local tables = require("cudev.util.tables")
 
 local worlds = {}
 
@@ -39,6 +40,14 @@ function worlds.settle_turns(waiting)
   end
 end
 
+---@param world cudev.World
+---@param parts cudev.Gpu[]
+function worlds.add_gpus(world, parts)
+  for _, gpu in ipairs(tables.filter(parts, gpus.is_device)) do
+    world.gpus[gpu.uuid] = gpus.capacity(gpu) or 0
+  end
+end
+
 ---@param found cudev.Records
 ---@param holdings cudev.Holdings
 ---@param parts cudev.Gpu[] The GPUs and slices that this process sees. Waiters may add others.
@@ -51,11 +60,7 @@ function worlds.of(found, holdings, parts, is_wanted, is_exact)
     world.waiting, world.gpus = require("cudev.lease.waiters").read(found, holdings, is_wanted, is_exact)
     worlds.settle_turns(world.waiting)
   end
-  for _, gpu in ipairs(parts) do
-    if gpus.is_device(gpu) then
-      world.gpus[gpu.uuid] = gpus.capacity(gpu) or 0
-    end
-  end
+  worlds.add_gpus(world, parts)
   for position, record in ipairs(holdings.present) do
     world.leases[position] = tenure_of(record, world.now)
   end

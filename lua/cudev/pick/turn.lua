@@ -7,6 +7,7 @@ local tables = require("cudev.util.tables")
 local worlds = require("cudev.lease.worlds")
 
 ---@class cudev.Turn
+---@field found cudev.Records
 ---@field need cudev.Need
 ---@field world cudev.World
 ---@field plan cudev.Plan
@@ -24,9 +25,15 @@ return function(pending, need)
   need.awaited_by = pending.awaited_by and pending.awaited_by[1] and pending.awaited_by
   local mine = ("waiter.%d.%016d."):format(system.uid(), records.microseconds(pending.asked))
   local function is_other(name) return not name:find(mine, 1, true) end
-  local world = worlds.of(pending.found, pending.holdings, pending.assessment.survey.parts, is_other)
-  table.insert(world.waiting, need)
+  local world = pending.turn and pending.turn.found == pending.found and pending.turn.world
+  if world then
+    world.waiting[#world.waiting] = need
+  else
+    world = worlds.of(pending.found, pending.holdings, {}, is_other)
+    table.insert(world.waiting, need)
+  end
+  worlds.add_gpus(world, pending.assessment.survey.parts)
   local plan = schedule.plan(world)
   local start = tables.find(plan.starts, function(each) return each.need == need end)
-  return { need = need, world = world, plan = plan, start = start }
+  return { found = pending.found, need = need, world = world, plan = plan, start = start }
 end

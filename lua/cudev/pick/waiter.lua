@@ -1,8 +1,8 @@
 -- A request of this process's own, while it waits.
 --
--- It keeps its need in the ledger. Only each user's first waiter watches the ledger closely. When the plan starts
--- another of that user's, it rings that one's bell; and when it leaves, that of the next. The rest sleep, and look
--- again the more rarely the further back they are. So a release wakes two processes of a sweep of a thousand runs.
+-- It keeps its need in the ledger. Only the earliest such waiter watches the ledger closely. When the plan starts
+-- another, it rings that one's bell; and when it leaves, that of the next. The rest sleep, and look again the more rarely
+-- the further back they are. So a release wakes two processes among a thousand runs.
 
 local Urgency = require("cudev.schedule.urgency")
 local failure = require("cudev.util.failure")
@@ -19,6 +19,8 @@ local waiters = require("cudev.lease.waiters")
 
 ---Seconds between two glances at the ledger; between two looks when it shows no change; and between two signs of life.
 local POLL, RECHECK, HEARTBEAT = 0.015, 0.25, 1
+---The same, for a waiter that is far back.
+local SLOW_HEARTBEAT = 3
 
 ---@class cudev.Waiter
 ---@field pending cudev.Pending
@@ -29,6 +31,7 @@ local POLL, RECHECK, HEARTBEAT = 0.015, 0.25, 1
 ---@field first_filters string The same, when it began to wait.
 ---@field changed_at number When the ledger was last seen to change.
 ---@field touched_at number
+---@field has_asked_driver boolean? At its last look.
 ---@field has_new_bell boolean? Whether it may have missed a ring, since it has just published.
 local Waiter = {}
 Waiter.__index = Waiter
@@ -48,25 +51,29 @@ end
 ---@param starts cudev.Start[]
 local function ring_starters(starts)
   for _, start in ipairs(starts) do
-    if start.need.file and start.need.user == system.uid() and not start.need.queue then
+    if start.need.shape then
       ledger.ring(start.need.file)
     end
   end
 end
 
 ---Of two that leave together, the later one finds the true next.
-local function ring_first()
-  for _, name in ipairs(ledger.read().waiters[system.uid()] or {}) do
-    if records.shape_of(name) and waiters.find(name) then
-      return ledger.ring(name)
-    end
-  end
+---@param found cudev.Records
+---@return boolean is_there
+local function ring_first(found)
+  local function is_waiting(name) return records.shape_of(name) and waiters.find(name) end
+  local firsts = tables.map(
+    tables.keys(found.waiters),
+    function(uid) return tables.find(found.waiters[uid], is_waiting) end
+  )
+  table.sort(firsts, function(a, b) return records.since_of(a) < records.since_of(b) end)
+  return tables.find(firsts, ledger.ring) ~= nil
 end
 
 function Waiter:__close()
   if self.notice then
     self.notice:withdraw()
-    failure.catch(ring_first)
+    failure.catch(function() return ring_first(self.pending.found) or ring_first(ledger.read()) end)
   end
 end
 
@@ -107,9 +114,11 @@ end
 ---@return string? previous The file of the waiter just before it.
 function Waiter:pace()
   local before, turn, shapes, count = self:neighbours(), self.pending.turn, {}, 0
+  local function is_earlier(need) return need.shape and need.since < self.pending.asked end
   if not turn or not before[1] or turn.plan.firsts[system.uid()] == turn.need then
-    -- The driver learns late that a job has gone, so a look that failed just after a change is soon repeated.
-    return math.min(math.max(system.steady_clock() - self.changed_at, POLL), RECHECK), true
+    -- The driver learns late that a job has gone, so a look that it failed just after a change is soon repeated.
+    local calm = self.has_asked_driver and system.steady_clock() - self.changed_at or RECHECK
+    return math.min(math.max(calm, POLL), RECHECK), not (turn and tables.find(turn.world.waiting, is_earlier))
   end
   for _, need in ipairs(before) do
     shapes[need.shape or need.id], count = true, count + need.copies
@@ -128,26 +137,41 @@ function Waiter:beat(previous)
   return (not self.notice or self.notice:touch()) and (not previous or waiters.find(previous) ~= nil)
 end
 
+---@param of_leases_only boolean
+---@return boolean
+function Waiter:has_news(of_leases_only)
+  if of_leases_only then
+    return ledger.has_lost_a_lease(self.pending.found)
+  end
+  return ledger.has_changed(self.pending.found)
+end
+
 ---Returns when it is rung, the ledger has changed, or it is time to look anyway.
 function Waiter:sleep()
   local seconds, watches, previous = self:pace()
-  local wakes = math.min(system.steady_clock() + seconds, self.pending.deadline)
+  local began = system.steady_clock()
+  local wakes = math.min(began + seconds, self.pending.deadline)
+  local beat = seconds > 10 * HEARTBEAT and SLOW_HEARTBEAT or HEARTBEAT
   repeat
-    local until_beat = self.touched_at + HEARTBEAT - system.steady_clock()
+    local until_beat = self.touched_at + beat - system.steady_clock()
     local pause = math.min(wakes - system.steady_clock(), watches and POLL or until_beat)
+    local is_brisk = watches and system.steady_clock() < self.changed_at + RECHECK
+    if is_brisk then -- while jobs come and go quickly, it looks often for one that has gone
+      pause = math.min(pause, POLL / 5)
+    end
     if ledger.await_bell(self.notice and self.notice.bell, pause) then
       self.changed_at = system.steady_clock()
       return
-    elseif system.steady_clock() >= self.touched_at + HEARTBEAT and not self:beat(previous) then
+    elseif system.steady_clock() >= self.touched_at + beat and not self:beat(previous) then
       return
-    elseif watches and ledger.has_changed(self.pending.found) then
+    elseif watches and self:has_news(is_brisk and system.steady_clock() < began + POLL) then
       self.changed_at = system.steady_clock()
       return
     end
   until system.steady_clock() >= wakes
 end
 
----@return boolean may_have_news Whether a GPU that no lease keeps from it did not fit, or no longer may.
+---@return boolean may_have_news Whether a GPU with room did not fit, or one that it keeps no longer may.
 function Waiter:should_ask_driver()
   local pending, now, may_have_news = self.pending, system.steady_clock(), false
   local is_usable = tables.set(pending.assessment.usable)
@@ -158,10 +182,11 @@ function Waiter:should_ask_driver()
     end
     local is_ready = pending.turn and is_usable[gpu] and not pending.assessment.busy[gpu.uuid]
     if not shares.conflict(gpu, pending.terms) then
-      may_have_news = may_have_news or not is_ready or now - pending.assessment.survey.taken >= HEARTBEAT
+      local is_kept = pending.turn and pending.turn.plan.taken[gpu.uuid] == pending.turn.need
+      may_have_news = may_have_news or not is_ready or (is_kept and now - pending.assessment.survey.taken >= HEARTBEAT)
     end
   end
-  return may_have_news or terms.site_filters(pending.terms) ~= self.filters
+  return may_have_news == true or terms.site_filters(pending.terms) ~= self.filters
 end
 
 ---The plan comes first, from what the driver last said, since most looks end there.
@@ -170,7 +195,8 @@ end
 function Waiter:look(is_last)
   local pending = self.pending
   pending:read()
-  if not is_last and not self:should_ask_driver() then
+  self.has_asked_driver = is_last or self:should_ask_driver()
+  if not self.has_asked_driver then
     if not pending.turn then
       return nil
     end
@@ -179,7 +205,7 @@ function Waiter:look(is_last)
       return nil
     end
   end
-  self.filters = terms.site_filters(pending.terms)
+  self.filters, self.has_asked_driver = terms.site_filters(pending.terms), true
   return pending:look()
 end
 

@@ -54,10 +54,15 @@ end
 ---@return string id Of this start of the machine.
 function processes.boot() return require("cudev.util.files").first_line("/proc/sys/kernel/random/boot_id") or "" end
 
----@return integer pid The last that was given to a new process.
+---@return integer? pid The last that was given to a new process or thread.
 function processes.last_id()
-  return math.tointeger(tonumber((require("cudev.util.files").first_line("/proc/loadavg") or ""):match("%d+$") or 0))
-    or 0
+  return math.tointeger(tonumber(require("cudev.util.files").first_line("/proc/sys/kernel/ns_last_pid") or ""))
+end
+
+---@param pid integer
+---@return boolean
+function processes.is_thread(pid)
+  return tonumber((processes.read(pid, "status") or ""):match("\nTgid:%s*(%d+)") or pid) ~= pid
 end
 
 ---@return string name It tells this process's session from every other, before and since.

@@ -46,6 +46,7 @@ function Watcher:read_machine(now)
     return
   elseif has_health then
     self.health_at = now
+    snapshot.allow_reset(machine, self.timeout)
   end
   for _, gpu in ipairs(machine.gpus) do
     if has_health then

@@ -79,7 +79,7 @@ function Keeper.new(descriptors)
   end
   self.lease, self.members = KeptLease.new(brief, descriptors), Members.of(record)
   if now - brief.clock < 2 and not earlier then
-    self.members:ignore_before(self.parent)
+    self.members.floor = self.parent
   end
   self.command_watch = self.members.known[record.pid] and not self.members.parent and system.watch(record.pid) or nil
   self.samples_at, self.saves_at = now + TICK, now + TICK

@@ -10,6 +10,7 @@ local units = require("cudev.util.units")
 
 ---A load costs several times as much to read as the rest of a sample.
 local SAMPLES_FOR_A_LOAD = 3
+local SAMPLES_FOR_A_RENEWAL = 60
 local OVER_CAP, OVER_CAP_SECONDS = 1.05, 10
 
 ---@class cudev.Watch
@@ -122,6 +123,9 @@ end
 ---@return string? breach Why the job must be ended.
 function Watch:sample(timeout)
   self.on_a_gpu = {}
+  if self.account and self.samples % SAMPLES_FOR_A_RENEWAL == 0 then
+    self.account:keep()
+  end
   if not self.brief.indexes[1] then
     self.usage.sampled_at = system.steady_clock()
     return nil
