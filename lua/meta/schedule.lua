@@ -6,6 +6,7 @@
 ---@field gpus table<string, integer> By UUID: the bytes that can be promised on each, or 0 if that is unknown.
 ---@field leases cudev.Tenure[]
 ---@field waiting cudev.Need[] In any order.
+---@field most_paused integer? How many jobs the host has room for. A real job's owner finds that out instead.
 
 ---A lease, as the plan sees it.
 ---@class cudev.Tenure
@@ -15,6 +16,17 @@
 ---@field share integer? Bytes on each GPU; nil is exclusive.
 ---@field ends number By a limit that is enforced.
 ---@field is_reservation boolean?
+---@field preempt "pause"|"requeue"? If it can yield now. It then has the next four, too.
+---@field rank number
+---@field priority integer
+---@field position number Its place in its user's order.
+---@field ran_since number Its last start or resumption.
+---@field borrowed_at number? When it took a GPU that was kept, or lent.
+---@field staying integer? The bytes that it would leave there.
+---@field is_leaving boolean? Whether it has begun to yield.
+---@field yields_to any The key of the need that it yields to, or has just yielded to.
+---@field is_out boolean? Whether it is paused, so that its GPU is free.
+---@field is_lending boolean? Whether it is idle, and lends its GPU to those who can yield it again.
 
 ---A waiting request, after its owner has applied its filters and the site's rules. It may stand for several equal ones.
 ---@class cudev.Need
@@ -32,6 +44,10 @@
 ---@field share cudev.Share?
 ---@field for number? A time limit that will be enforced.
 ---@field max_held integer?
+---@field preempt "pause"|"requeue"? If it may borrow.
+---@field resumes string? The paused lease that it is.
+---@field is_waking boolean? Whether that had lent its GPU, and so goes before all others.
+---@field key any What leases know it by, where that is not its id.
 ---@field asked number When it was made.
 ---@field wait number? For how long from then it waits; nil is for ever.
 ---@field awaited_by string[]? The leases whose holders are waiting for it.
@@ -44,6 +60,7 @@
 ---@field pid integer?
 ---@field turn number? When a job of its queue last started in its turn.
 ---@field job integer? The number of its first job.
+---@field lease string? Of a dispatcher's entry for a running job: that which it will have yield.
 ---@field line string? What its jobs have in common.
 ---@field note string?
 ---@field program string?
@@ -53,6 +70,7 @@
 ---@field starts cudev.Start[] In order.
 ---@field waits table<string, cudev.Wait> By the id of each need that has a copy left.
 ---@field taken table<string, cudev.Need> By UUID: the first need that keeps that GPU, or starts on it.
+---@field yields table<string, cudev.Need> By the id of each lease that must yield: to which.
 ---@field firsts table<integer|string, cudev.Need> Each user's first that waits for leases. It may become urgent.
 
 ---@class cudev.Start
@@ -60,7 +78,8 @@
 ---@field gpus string[] Where others expect it to start.
 ---@field share integer? The bytes that they expect it to be promised.
 ---@field open string[] Those among which its policy may choose.
----@field passes table<string, cudev.Wait> By UUID: the waiters whose GPUs it may use meanwhile.
+---@field passes table<string, "meanwhile"|"borrowed"> Those of them that are kept or lent, and how it may use each.
+---@field borrows boolean? Whether it would have to yield there.
 ---@field is_in_turn boolean Whether no earlier need of its queue waits.
 
 ---@class cudev.Wait
@@ -69,6 +88,6 @@
 ---@field starts_by number
 
 ---@class cudev.Reason
----@field kind "unfit"|"reserved"|"max_held"|"allowance"|"kept"|"held"
+---@field kind "unfit"|"reserved"|"max_held"|"allowance"|"kept"|"held"|"yielding"
 ---@field ahead cudev.Need? The one that it waits behind.
 ---@field free integer? How many GPUs have room for it.

@@ -153,7 +153,7 @@ describe("backfill", function()
   it("lends a kept GPU to a job that will be gone in time", function()
     local plan = behind_wide(3 * HOUR, { "long", ["for"] = 4 * HOUR }, { "endless" }, { "short", ["for"] = 3 * HOUR })
     assert.same({ "short:1", 3 * HOUR }, { worlds.starts(plan), plan.waits.wide.starts_by })
-    assert.equal(plan.waits.wide, plan.starts[1].passes["1"])
+    assert.equal("meanwhile", plan.starts[1].passes["1"])
   end)
 
   it("lends it for an hour at most where the waiter's start is unknown", function()

@@ -27,7 +27,7 @@ static int publish(lua_State *L)
     const char *folder = cudev_lua_check_path(L, 1), *name = cudev_lua_check_path(L, 2);
     luaL_checktype(L, 3, LUA_TTABLE);
     time_t date = (time_t)luaL_optinteger(L, 4, 0);
-    luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
+    luaL_checkstack(L, 4 * LUA_MINSTACK, NULL);
     cudev_record record = {0};
 #define TAKE_TEXT(name) record.name = lua_getfield(L, 3, #name) == LUA_TSTRING ? lua_tostring(L, -1) : NULL;
 #define TAKE_NUMBER(name) record.name = lua_getfield(L, 3, #name) == LUA_TNUMBER ? lua_tointeger(L, -1) : 0;

@@ -7,32 +7,11 @@ local ranges = require("cudev.util.ranges")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 
----@param word string
----@return boolean
-local function names_lease(word) return #word == 12 and word:find("^%x+$") ~= nil end
-
----@param id string
----@return cudev.Record
-local function own_lease(id)
-  local lease = tables.find(
-    ledger.read(),
-    function(record) return record.id == id:lower() and record.kind ~= "claim" end
-  )
-  if not lease then
-    failure.raise("BAD_INPUT", "there is no lease %s", id)
-  elseif lease.kind == "reservation" then
-    failure.raise("BAD_INPUT", "%s is a reservation; end it with cudev release", id)
-  elseif lease.uid ~= system.uid() then
-    failure.raise("BAD_INPUT", "the lease %s is %s's", id, system.user_name(lease.uid))
-  end
-  return lease --[[@as cudev.Record]]
-end
-
 ---@param job table A running one's row.
 ---@return cudev.Target?
 local function target_of(job)
   local lease = require("cudev.jobs.settle").lease_of(job)
-  return lease and { lease = lease, folders = { (job.record or ""):match("^(.*)/") } }
+  return lease and { lease = lease, folders = ledger.folders_of(job.record or "") }
 end
 
 ---@param store cudev.Store
@@ -73,8 +52,8 @@ return {
     if (args.all ~= nil) == (args.ids[1] ~= nil) then
       failure.raise("USAGE", "name the jobs, or give --all (see cudev cancel --help)")
     end
-    local leases = tables.map(tables.filter(args.ids, names_lease), own_lease)
-    local ids = job_commands.ids(tables.filter(args.ids, function(word) return not names_lease(word) end))
+    local leases = tables.map(tables.filter(args.ids, job_commands.names_lease), job_commands.own_lease)
+    local ids = job_commands.ids(tables.filter(args.ids, function(word) return not job_commands.names_lease(word) end))
     local names, jobs, running, problem = tables.pluck(leases, "id"), {}, {}, nil
     local store <close> = (args.all or ids[1]) and job_commands.open()
     history.find(store, ids)

@@ -2,6 +2,8 @@
 
 local console = require("cudev.cli.console")
 local failure = require("cudev.util.failure")
+local ledger = require("cudev.lease.ledger")
+local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 
 local job_commands = {}
@@ -34,13 +36,34 @@ function job_commands.ids(words)
   return failure.check(ids, cause, "USAGE")
 end
 
+---@param word string
+---@return boolean
+function job_commands.names_lease(word) return #word == 12 and word:find("^%x+$") ~= nil end
+
+---@param id string
+---@return cudev.Record
+function job_commands.own_lease(id)
+  local lease = tables.find(
+    ledger.read(),
+    function(record) return record.id == id:lower() and record.kind ~= "claim" end
+  )
+  if not lease then
+    failure.raise("BAD_INPUT", "there is no lease %s", id)
+  elseif lease.kind == "reservation" then
+    failure.raise("BAD_INPUT", "%s is a reservation; end it with cudev release", id)
+  elseif lease.uid ~= system.uid() then
+    failure.raise("BAD_INPUT", "the lease %s is %s's", id, system.user_name(lease.uid))
+  end
+  return lease --[[@as cudev.Record]]
+end
+
 ---While a holder waits for jobs, those go before the requests that wait for that holder.
 ---@param store cudev.Store
 ---@param ids integer[]
 ---@return table? guard
 function job_commands.await_as_holder(store, ids)
   local leases, queue = { os.getenv("CUDEV_LEASE") }, require("cudev.store.queue")
-  local dispatch, ledger = require("cudev.jobs.dispatch"), require("cudev.lease.ledger")
+  local dispatch = require("cudev.jobs.dispatch")
   dispatch.await_rounds(store)
   for _, context in ipairs(require("cudev.store.waiting").contexts(store)) do
     local _ <close> = ledger.use((dispatch.notes(store, context) or {}).folders or {})

@@ -12,6 +12,7 @@ local wording = require("cudev.cli.wording")
 local job_table = {}
 
 local COLOURS = { running = "green", failed = "red", lost = "red", cancelled = "yellow", queued = "faint" }
+COLOURS.held, COLOURS.paused, COLOURS.asleep = "faint", "yellow", "yellow"
 local FIGURES, FIGURES_WIDTH = "%s %5s %9s %4s", 27
 
 ---@param words string[]
@@ -53,9 +54,9 @@ local function figures_of(job)
     labels = text.count(#job.gpus, "GPU")
   end
   if job.state == "running" then
-    time = units.format_duration((system.wall_clock() - job.started) // 1)
+    time = units.format_duration((system.wall_clock() - job.started - (job.paused or 0)) // 1)
   elseif job.started then
-    time = units.format_duration((job.seen - job.started) * 10 // 1 / 10)
+    time = units.format_duration((job.seen - job.started - (job.paused or 0)) * 10 // 1 / 10)
   end
   if job.peak_memory then
     memory = units.format_size(job.peak_memory)

@@ -27,6 +27,8 @@ local NAMES = {
   "logs",
   "cancel",
   "retry",
+  "pause",
+  "resume",
   "list",
   "top",
   "metrics",

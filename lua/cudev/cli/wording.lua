@@ -92,6 +92,14 @@ end
 function wording.marks(lease, gpu)
   local status = require("cudev.lease.status")
   local marks = {} -- the gravest first, since a narrow terminal cuts the rest
+  if status.is_paused(lease) or lease.state == "pausing" or lease.state == "resuming" then
+    return lease.state
+  elseif lease.pause_failed then
+    table.insert(marks, "could not be paused")
+  end
+  if lease.borrowing then
+    table.insert(marks, "borrowing")
+  end
   if lease.state == "ending" or lease.state == "killing" then
     table.insert(marks, "being ended")
   elseif status.is_overdue(lease) then

@@ -205,6 +205,7 @@ function Backlog:place(need)
   local row = need.rows[1]
   need.id, need.job, need.line, need.asked = "job " .. row.id, row.id, row.line, row.queued
   need.queue, need.turn = ("%d %d"):format(system.uid(), self.store.inode), self.turn
+  need.key = records.key_of(need.queue, row.id)
   need.position, need.awaited_by = row.position / 1e6, row.awaited_by and tables.split(row.awaited_by)
 end
 

@@ -38,6 +38,7 @@ local DRIVER_PAUSE, FRESH_START = 2, 75
 ---@field is_shut_down boolean?
 ---@field changed_at number By the steady clock, as is the next.
 ---@field touched_at number
+---@field clock_offset number?
 ---@field costs number[] The seconds that the last two rounds took.
 local Dispatcher = {}
 Dispatcher.__index = Dispatcher
@@ -111,9 +112,19 @@ function Dispatcher:sleep(round)
   until system.steady_clock() >= wakes
 end
 
+---A step of the wall clock must not use up a job's --wait, or add to it.
+function Dispatcher:follow_clock()
+  local offset = system.wall_clock() - system.steady_clock()
+  if math.abs(offset - (self.clock_offset or offset)) > 1 then
+    require("cudev.store.queue").move_patience(self.store, self.backlog.context, offset - self.clock_offset)
+  end
+  self.clock_offset = offset
+end
+
 ---@return cudev.Round? round nil if it met trouble.
 function Dispatcher:work()
   local began = system.steady_clock()
+  failure.catch(self.follow_clock, self)
   local _, unsettled = failure.catch(settle.all, self.store, true)
   local round, problem = failure.catch(make_round, self)
   problem = problem or unsettled

@@ -26,7 +26,8 @@ local KEEPERS_AT, BRIEF_AT, MOST_BYTES = 256, 2048, 16 << 20
 ---@field started integer? When the command's process started, as /proc has it.
 ---@field reason string? Why it has ended the job.
 ---@field is_cancelled boolean?
----@field job integer? The number that a `run` has been given.
+---@field is_preempted boolean?
+---@field placement cudev.PlacementNotes?
 ---@field usage cudev.Usage
 
 ---@param file file* An empty one.

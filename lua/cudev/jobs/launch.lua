@@ -25,6 +25,8 @@ local FOR_DOCKER = "{docker-gpus}"
 ---@field fraction number How much of each GPU it has.
 ---@field is_counted boolean Whether it is real use that no lease around it counts already.
 ---@field command string[]
+---@field is_movable boolean?
+---@field lend_after number?
 ---@field cwd string?
 ---@field boot string
 ---@field clock number When it started, by the steady clock.
@@ -69,6 +71,8 @@ local function brief_of(grant, words)
     fraction = fraction_of(grant),
     is_counted = false,
     command = words,
+    is_movable = grant.terms.is_movable or nil,
+    lend_after = grant.terms.lend_after,
     cwd = system.folder(),
     boot = processes.boot(),
     clock = system.steady_clock() - (system.wall_clock() - grant.record.since / 1e6),
@@ -90,12 +94,16 @@ end
 function launch.prepare(grant, words, own)
   local brief, record = brief_of(grant, words), grant.record --[[@as cudev.Record]]
   local variables = require("cudev.pick").variables(grant)
-  if record.cap then
+  if record.cap or grant.terms.is_movable then
     -- Beside the record that lasts longest.
     local cap, folder = require("cudev.lease.cap"), brief.folders[#grant.entry.files] or "/tmp"
     brief.account = ("%s/.cap.%s"):format(folder, record.id)
-    cap.create(brief.account, record.gpus, record.share)
+    cap.create(brief.account, record.gpus, record.cap and record.share, grant.terms.is_movable)
     variables = tables.merge(variables, cap.variables(brief.account, own))
+  end
+  if grant.terms.is_movable and record.borrowed_at then
+    local account <close> = require("cudev.lease.cap").open(brief.account)
+    account:set_borrowing(true)
   end
   local final = tables.map(words, function(word)
     if word == FOR_DOCKER then -- docker reads its --gpus as CSV, so the quotes are part of the value
@@ -114,6 +122,7 @@ function launch.outside_variables(own)
     variables = require("cudev.lease.cap").without(variables)
   end
   variables.CUDEV_LEASE, variables.CUDEV_BEFORE, variables.CUDEV_JOB = nil, nil, nil
+  variables.CUDEV_TRY = nil
   return variables
 end
 

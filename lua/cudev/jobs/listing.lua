@@ -10,7 +10,7 @@ local waiting = require("cudev.store.waiting")
 ---Times are in seconds since 1970. What is unknown is nil.
 ---@class cudev.Job
 ---@field id integer
----@field state "queued"|"running"|"done"|"failed"|"cancelled"|"lost"|"ended"
+---@field state "queued"|"held"|"running"|"paused"|"asleep"|"done"|"failed"|"cancelled"|"lost"|"ended"
 ---@field command string[]
 ---@field note string?
 ---@field cwd string?
@@ -24,6 +24,7 @@ local waiting = require("cudev.store.waiting")
 ---@field exit integer?
 ---@field signal integer?
 ---@field tries integer
+---@field preemptions integer? How often it was paused, or ended to be queued again.
 ---@field log string?
 ---@field reason string? Why it waits, or what ended it.
 ---@field peak_memory integer? Bytes, on its fullest GPU.
@@ -46,7 +47,7 @@ local Listing = {}
 Listing.__index = Listing
 
 Listing.FIELDS = tables.split(
-  "id,state,command,note,cwd,request,gpus,pid,submitted,starts_by,started,ended,exit,signal,tries,log,reason,"
+  "id,state,command,note,cwd,request,gpus,pid,submitted,starts_by,started,ended,exit,signal,tries,preemptions,log,reason,"
     .. "peak_memory,mean_utilization,energy"
 )
 
@@ -133,6 +134,20 @@ end
 ---@return number?
 local function to_tenths(value) return value and math.floor(value * 10 + 0.5) / 10 end
 
+---@param row table A running job's. It is changed.
+local function add_lease(row)
+  local record = require("cudev.jobs.settle").record_of(row) or {}
+  row.pid = record.pid
+  if record.state == "asleep" then
+    row.state, row.reason = "asleep", "it has lent its GPU"
+  elseif record.state == "paused" then
+    row.state, row.reason =
+      "paused", record.by_hand and "until cudev resume" or "it has yielded its GPU, and waits for it"
+  elseif record.pause_failed then
+    row.reason = "it could not be paused; its log says why"
+  end
+end
+
 ---@param rows table[] They are changed.
 ---@return table[] rows Each is now a Job, with more fields.
 function Listing:complete(rows)
@@ -143,10 +158,13 @@ function Listing:complete(rows)
     if row.has_log == 1 then
       row.log = store:log_of(row.id)
     end
-    if row.state == "queued" then
+    row.preemptions = row.preemptions and math.tointeger(row.preemptions)
+    if row.state == "queued" and row.is_held == 1 then
+      row.state, row.reason = "held", "until cudev resume"
+    elseif row.state == "queued" then
       row.reason, row.starts_by = self:prospects_of(row)
     elseif row.state == "running" then
-      row.pid = (require("cudev.jobs.settle").record_of(row) or {}).pid
+      add_lease(row)
     end
   end
   return rows

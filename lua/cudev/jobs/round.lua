@@ -46,8 +46,7 @@ function Round:make_plan()
   local own_files = self.dispatcher.notice.names
   local function is_others(name) return not own_files[name] end
   self.world = worlds.of(self.found, self.holdings, self.survey and self.survey.parts or {}, is_others)
-  self.world.waiting = tables.joined(self.world.waiting, self.backlog.needs)
-  worlds.settle_turns(self.world.waiting)
+  worlds.add_entries(self.world, self.holdings, self.backlog.needs)
   self.plan = schedule.plan(self.world)
 end
 

@@ -17,9 +17,9 @@ local LOST = { state = "lost", reason = "its shim was killed, or the machine res
 ---@param try { lease: string?, record: string? }
 ---@return cudev.Record? lease While it is held.
 function settle.record_of(try)
-  local folder, name = (try.record or ""):match("^(.*)/(.*)$")
-  local stored = folder and core.read_record(folder, name)
-  return stored and records.decode(stored) or nil
+  local folders, name = require("cudev.lease.ledger").folders_of(try.record or "")
+  local found = tables.map(folders, function(folder) return core.read_record(folder, name) or nil end)
+  return found[1] and records.decode(found[1])
 end
 
 ---@param try { lease: string?, record: string? }
@@ -47,6 +47,8 @@ function settle.outcome_of(brief, shim, keeper)
   end
   if keeper and keeper.is_cancelled then
     outcome.state, outcome.reason = "cancelled", nil
+  elseif keeper and keeper.is_preempted then
+    outcome.state = "preempted"
   elseif not brief.job then
     outcome.state = "ended"
   elseif shim and shim.error ~= "" then
@@ -67,7 +69,12 @@ end
 function settle.use_of(brief, shim, keeper)
   local usage = keeper and keeper.usage or {}
   local last = math.max(usage.sampled_at or brief.clock, shim and shim.ended or 0, keeper and keeper.since or 0)
-  return tables.merge(usage, { seen = brief.record.since / 1e6 + (last - brief.clock) })
+  local placement = keeper and keeper.placement or {}
+  local paused = placement.paused and placement.paused + (placement.stopped_at and last - placement.stopped_at or 0)
+  return tables.merge(
+    usage,
+    { paused = paused, pauses = placement.pauses, seen = brief.record.since / 1e6 + (last - brief.clock) }
+  )
 end
 
 ---A job that has lost both gets new ones, which keep its limit. Its exit status and its further output are gone.

@@ -42,7 +42,12 @@ end
 ---@return file* spec As src/shim/shim.c reads it.
 function Starting:spec(submitted)
   local own = { PYTHONUNBUFFERED = "1" } -- or its lines would wait in a buffer, and die with it
-  local variables = tables.merge(own, submitted.environment, self.launch.variables, { CUDEV_JOB = self.row.id })
+  local variables = tables.merge(
+    own,
+    submitted.environment,
+    self.launch.variables,
+    { CUDEV_JOB = self.row.id, CUDEV_TRY = self.row.tries + 1 }
+  )
   local head = { self.row.cwd, submitted.umask, #self.launch.words }
   local strings = tables.joined(tables.joined(head, self.launch.words), environment.entries(variables))
   local file = self:own(system.memory_file("r+"))

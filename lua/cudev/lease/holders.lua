@@ -35,6 +35,9 @@ function holders.of(record)
     within = record.within[1] and text.printable(record.within[#record.within]),
     count = record.count,
     state = record.state,
+    preempt = record.preempt and text.printable(record.preempt),
+    borrowing = record.borrowed_at and not record.out or nil,
+    pause_failed = record.pause_failed and true,
     idle_since = record.idle_since and record.idle_since // 1000000,
   }
 end

@@ -13,15 +13,20 @@ local units = require("cudev.util.units")
 
 local system = core.system
 
+local MOST_STAYING = require("cudev.schedule.shares").MOST_STAYING
+---What a paused job has on its GPU is known only so well.
+local STAYING_SLACK = 512 << 20
+
 ---@class cudev.Holdings
 ---@field scope cudev.Record? The lease that this process is inside.
 ---@field live table<string, cudev.Record> Every lease and reservation, by id.
 ---@field nested table<string, cudev.Record[]> The leases inside each lease, at any depth.
 ---@field present cudev.Record[] The leases and reservations of this scope.
 ---@field leases table<string, cudev.Record[]> By UUID.
+---@field paused table<string, cudev.Record[]> By UUID: those that have left it to others.
 ---@field claims table<string, integer> By UUID.
 ---@field held table<integer, table<string, true>> The GPUs of each user.
----@field has_shares boolean
+---@field has_shares boolean?
 local Holdings = {}
 Holdings.__index = Holdings
 
@@ -31,12 +36,18 @@ function Holdings:count_held(uid) return tables.count_keys(self.held[uid] or {})
 
 ---@param record cudev.Record
 function Holdings:add(record)
+  if record.out and (record.staying or 0) > MOST_STAYING then
+    record = tables.merge(record, { share = record.staying })
+    record.out = nil
+  end
   if record.kind ~= "claim" then
     table.insert(self.present, record)
   end
   for _, uuid in ipairs(record.gpus) do
     if record.kind == "claim" then
       self.claims[uuid] = (self.claims[uuid] or 0) + 1
+    elseif record.out then
+      table.insert(tables.group(self.paused, uuid), record)
     else
       table.insert(tables.group(self.leases, uuid), record)
       tables.group(self.held, record.uid)[uuid] = true
@@ -59,7 +70,7 @@ end
 ---@param from_outside boolean? Ignores CUDEV_LEASE.
 ---@return cudev.Holdings
 function Holdings.new(found, from_outside)
-  local self = { live = {}, nested = {}, present = {}, leases = {}, claims = {}, held = {}, has_shares = false }
+  local self = { live = {}, nested = {}, present = {}, leases = {}, paused = {}, claims = {}, held = {} }
   setmetatable(self, Holdings)
   for _, record in ipairs(tables.filter(found, records.holds)) do
     self.live[record.id] = record
@@ -151,7 +162,7 @@ function Holdings:strangers(gpu)
   end
   return tables.filter(gpu.processes or {}, function(process)
     local function may_own(lease) return not records.local_pid(lease) or self:owns(lease, process) end
-    return process.name and not tables.find(leases, may_own)
+    return process.name and not process.is_paused and not tables.find(leases, may_own)
   end)
 end
 
@@ -192,12 +203,31 @@ function Holdings:available(gpu)
   return math.max(free, 0)
 end
 
+---What paused jobs have left on a GPU does not make it busy. Where their processes cannot be told, their memory can.
+---@param gpu cudev.Gpu
+function Holdings:mark_paused(gpu)
+  local paused, unexplained = self.paused[gpu.uuid] or {}, 0
+  for _, lease in ipairs(paused) do
+    unexplained = unexplained + (lease.staying or 0) + STAYING_SLACK
+  end
+  for _, process in ipairs(gpu.processes or {}) do
+    local is_small = not process.name and paused[1] and (process.memory or 0) <= unexplained
+    process.is_paused = (is_small or tables.find(paused, function(lease) return self:owns(lease, process) end)) and true
+      or nil
+    if process.is_paused then
+      unexplained = math.max(unexplained - (process.memory or 0), 0)
+    end
+  end
+  gpu.paused_memory = paused[1] and unexplained
+end
+
 ---Gives the GPU `leases`, `claims` and `memory_available`.
 ---@param gpu cudev.Gpu
 ---@return cudev.Gpu gpu
 function Holdings:annotate(gpu)
   gpu.leases, gpu.claims = tables.map(self.leases[gpu.uuid] or {}, holders.of), self.claims[gpu.uuid] or 0
   gpu.memory_available = self:available(gpu)
+  self:mark_paused(gpu)
   return gpu
 end
 

@@ -60,6 +60,17 @@ function ledger.folders()
   return named
 end
 
+---@param path string A record's, in the folder that lasts longest.
+---@return string[] folders Those of its ledger.
+---@return string name
+function ledger.folders_of(path)
+  local folder, name = path:match("^(.*)/(.*)$")
+  if folder == DURABLE then
+    return { MAIN, DURABLE }, name
+  end
+  return { folder }, name or ""
+end
+
 ---@return string[] folders As ledger.use takes them, in a process that is in any working folder.
 function ledger.absolute_folders() return tables.map({ ledger.folders() }, require("cudev.util.files").absolute) end
 

@@ -33,6 +33,7 @@ local OF_A_USER = {
   { "user_leases_over_share", "Leases that hold more than their share." },
   { "user_unleased_gpus", "GPUs on which the user has a job with no lease." },
   { "user_unleased_memory_bytes", "Memory that the user's jobs with no lease hold." },
+  { "user_paused_jobs", "Jobs that are paused, and have left their GPU to others." },
   { "user_waiters", "Requests in the queue." },
   { "user_longest_wait_seconds", "How long the oldest of them has waited." },
 }
@@ -164,17 +165,21 @@ local function rows_of(now)
   local rows, users, on_gpu = {}, {}, status.by_gpu(now.leases)
   for _, gpu in ipairs(gpus.with_slices(now)) do
     local leases = on_gpu[gpu.uuid] or {}
+    local active = tables.filter(leases, function(lease) return not status.is_paused(lease) end)
     if not gpu.slice then
       table.insert(rows, readings_of(gpu))
     end
-    add(rows[#rows], "gpu_leases", #leases)
-    add_leases(gpu, leases, users)
+    add(rows[#rows], "gpu_leases", #active)
+    add_leases(gpu, active, users)
     if not gpu.mig then
       add_processes(gpu, leases, rows[#rows], users)
     end
   end
   for _, lease in ipairs(tables.filter(now.leases, status.is_over_share)) do
     add(row_of(users, lease.user), "user_leases_over_share", 1)
+  end
+  for _, lease in ipairs(tables.filter(now.leases, status.is_paused)) do
+    add(row_of(users, lease.user), "user_paused_jobs", 1)
   end
   for _, waiter in ipairs(now.waiters) do
     local row = row_of(users, waiter.user)

@@ -20,6 +20,20 @@ local records = {}
 ---@field backfill integer? 1 if it was let in ahead of a waiter, for ending in time.
 ---@field state string? Of a lease with a keeper.
 ---@field idle_since integer? As its keeper has seen.
+---@field preempt string? How it yields. Of a lease that may, the rest of these are for the plan.
+---@field server string? Names the dispatcher that tells it when.
+---@field priority string?
+---@field asked integer? Its place in its user's order, as a time.
+---@field capacity integer? Of its GPU.
+---@field can_yield integer? 1 unless it has become unmovable, the host has no room, or a pause has just failed.
+---@field pause_failed integer? 1 if the last did.
+---@field ran_since integer?
+---@field borrowed_at integer?
+---@field yields_to integer? The key of a waiting request.
+---@field staying integer? The bytes that stay on the GPU while it is paused.
+---@field out integer? 1 while it is.
+---@field by_hand integer? 1 if it is to stay so.
+---@field time_left integer? Microseconds of its limit, while that stands still.
 ---@field count integer? How many a waiter needs.
 ---@field max_held integer?
 ---@field urgent integer? 1 for a waiter that goes before all others.
@@ -149,6 +163,11 @@ function records.decode(stored)
   stored.id, stored.since = stored.id or stored.file, stored.since or math.floor(stored.touched * 1e6)
   return stored
 end
+
+---@param owner any A user, or a queue.
+---@param which any A time of arrival, or a job's number.
+---@return integer key By which a lease names a waiting request. It fits a record's 18 digits.
+function records.key_of(owner, which) return tonumber(text.digest(owner .. " " .. which):sub(3), 16) end
 
 ---@param record cudev.Record
 ---@return boolean holds Whether it keeps others off its GPUs.

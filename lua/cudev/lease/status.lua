@@ -131,8 +131,10 @@ end
 local function waiter_of(need)
   local waiter = holders.of(need.record)
   waiter.gpus, waiter.count, waiter.requests, waiter.since = need.gpus, need.count, need.copies, math.floor(need.asked)
+  waiter.preempt, waiter.resumes =
+    need.preempt and text.printable(need.preempt), need.resumes and text.printable(need.resumes)
   waiter.priority = need.priority ~= 0 and need.priority or nil
-  if need.queue then
+  if need.queue or need.resumes then
     waiter.pid, waiter.job = nil, need.job
     waiter.command, waiter.note = need.program and text.printable(need.program), need.note and text.printable(need.note)
   end
@@ -159,7 +161,7 @@ local function waiters_in(machine, found, holdings)
     for _, name in ipairs(found.waiters[uid]) do
       local record = not shown[name] and ledger.find(name)
       local outer = record and holdings.live[record.within[#record.within]]
-      if record then
+      if record and (outer or not require("cudev.lease.waiters").find(name)) then
         local reason = outer and "it waits inside the lease " .. text.printable(outer.id) or "stopped, and passed over"
         table.insert(waiters, tables.merge(holders.of(record), { requests = 1, reason = reason }))
       end
@@ -211,6 +213,10 @@ end
 ---@param lease cudev.Holder
 ---@return boolean
 function status.is_over_share(lease) return lease.share ~= nil and (lease.memory or 0) > 1.02 * lease.share end
+
+---@param lease cudev.Holder
+---@return boolean
+function status.is_paused(lease) return lease.state == "paused" or lease.state == "asleep" end
 
 ---@param lease cudev.Holder
 ---@return boolean

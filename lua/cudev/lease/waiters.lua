@@ -22,8 +22,10 @@ local ROOM = 60000
 local NUMBER, TEXT, FLAG = { number = true }, { string = true }, { boolean = true }
 local OF_ANY = { count = NUMBER, rank = NUMBER, priority = NUMBER, is_urgent = FLAG, takes_all = FLAG, why = TEXT }
 OF_ANY = tables.merge(OF_ANY, { ["for"] = NUMBER, max_held = NUMBER, wait = NUMBER, bytes = NUMBER, fraction = NUMBER })
+OF_ANY.preempt = TEXT
 local OF_JOBS = { copies = NUMBER, position = NUMBER, asked = NUMBER, turn = NUMBER, job = NUMBER, queue = TEXT }
-OF_JOBS = tables.merge(OF_JOBS, { line = TEXT, note = TEXT, program = TEXT })
+OF_JOBS =
+  tables.merge(OF_JOBS, { lease = TEXT, resumes = TEXT, is_waking = FLAG, line = TEXT, note = TEXT, program = TEXT })
 local FIELDS = tables.merge(OF_ANY, OF_JOBS, { fits = TEXT, awaited_by = TEXT })
 local KEY_ORDER = tables.keys(FIELDS)
 
@@ -33,7 +35,7 @@ local KEY_ORDER = tables.keys(FIELDS)
 local function encode(need, uuids)
   local flat, usable = tables.merge(need, need.share or {}), tables.set(need.gpus)
   local stored = { awaited_by = need.awaited_by and table.concat(need.awaited_by, ",") }
-  for key in pairs(need.queue and tables.merge(OF_ANY, OF_JOBS) or OF_ANY) do
+  for key in pairs((need.queue or need.lease) and tables.merge(OF_ANY, OF_JOBS) or OF_ANY) do
     stored[key] = flat[key]
   end
   for _, key in ipairs({ "position", "turn" }) do -- dkjson keeps only 14 digits of a float
@@ -101,7 +103,12 @@ local function needs_in(record, sizes)
   for position, need in ipairs(needs) do
     need.id, need.file, need.pid = ("%s.%d"):format(record.file, position), record.file, record.pid
     need.since, need.asked, need.record = record.since / 1e6, need.asked or record.since / 1e6, record
-    need.shape = records.shape_of(record.file)
+    need.shape, need.key = records.shape_of(record.file), records.key_of(record.uid, record.since)
+    if need.lease then
+      need.since, need.key = need.position, records.key_of(need.user, need.lease)
+    elseif need.queue then
+      need.key = records.key_of(need.queue, need.job or 0)
+    end
   end
   return needs
 end
@@ -127,8 +134,9 @@ local function read_user(names, holdings, sizes, is_exact)
     if lasts[shape] then
       lasts[shape].copies = lasts[shape].copies + 1
     elseif firsts[shape] then
-      local since = records.since_of(name) / 1e6
-      table.insert(all, tables.merge(firsts[shape], { id = name, file = name, since = since, asked = since }))
+      local since, need = records.since_of(name), tables.merge(firsts[shape], { id = name, file = name })
+      need.since, need.asked, need.key = since / 1e6, since / 1e6, records.key_of(need.user, since)
+      table.insert(all, need)
       lasts[shape] = position > EXACT and all[#all] or nil
     elseif firsts[shape] == nil then
       local record, needs = waiters.find(name), {}
@@ -251,7 +259,7 @@ function Notice:publish(needs, sizes, scope)
     return false
   end
   local new <close> = waiters.notice(self.since, self.about)
-  local shape = needs[1] and not needs[1].queue and text.digest(contents) or nil
+  local shape = needs[1] and not (needs[1].queue or needs[1].lease) and text.digest(contents) or nil
   for _, page in ipairs(pages) do
     local record = records.new("waiter", self.about, scope)
     record.since, record.gpus, record.sizes, record.needs = records.microseconds(self.since), uuids, listed, page

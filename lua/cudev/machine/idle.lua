@@ -22,9 +22,9 @@ idle.BUSY_LOAD = 30
 local function is_caller(process) return core.backend() == "cuda" and process.pid == core.system.pid() end
 
 ---@param process cudev.Process
----@return boolean computes Whether it has a CUDA context, and is neither this process nor an MPS server.
+---@return boolean computes Whether it has a CUDA context, and is not paused, this process or an MPS server.
 local function computes(process)
-  return process.type == "compute" and not is_caller(process) and not gpus.is_mps_server(process)
+  return process.type == "compute" and not (process.is_paused or is_caller(process) or gpus.is_mps_server(process))
 end
 
 ---Browsers and remote desktops compute a little as they draw.
@@ -46,6 +46,7 @@ end
 ---@return integer? bytes The used memory that no listed process explains, if that counts as a job.
 function idle.hidden_job(gpu, rules)
   local unexplained = (gpus.memory_used(gpu) or 0) - gpus.memory_listed(gpu) - (gpu.sibling_memory or 0)
+  unexplained = unexplained - (gpu.paused_memory or 0)
   if unexplained <= 0 or unexplained < ((rules or {}).idle_under or GiB) then
     return nil
   elseif gpu.memory_kind and (gpu.utilization or 0) < idle.BUSY_LOAD then

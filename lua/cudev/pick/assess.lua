@@ -105,7 +105,9 @@ end
 ---@return string?
 local function why_hopeless(assessment, terms, holdings)
   local count, fitting = #assessment.survey.snapshot.gpus, #assessment.eligible
-  if terms.least > count then
+  if holdings.scope and (terms.preempt or terms.is_movable) then
+    return "a job inside another lease cannot yield"
+  elseif terms.least > count then
     return ("%d GPUs are needed, and the machine has %d"):format(terms.least, count)
   elseif terms.least > (holdings:limit(terms) or math.maxinteger) then
     return ("a request for %s is more than %s"):format(text.count(terms.least, "GPU"), terms.limit_name)

@@ -34,6 +34,12 @@ local CLAIM_SECONDS = 60
 ---@field about { note: string?, command: string[]? }
 ---@field claim "mind"|"ignore"? Whether a pick leaves a claim, and what it does about others' new ones.
 
+---@return string name The same for all of this user's leases that one dispatcher can look after.
+local function server_name()
+  local store, folders = require("cudev.store.folder")(), table.concat(ledger.absolute_folders(), " ")
+  return require("cudev.util.text").digest(("%s %s %s"):format(store, os.getenv("CUDEV_SITE_CONFIG"), folders))
+end
+
 ---@param attempt cudev.Attempt
 ---@param chosen cudev.Gpu[]
 ---@return cudev.Record
@@ -58,6 +64,15 @@ local function lease_record(attempt, chosen)
   for _, gpu in ipairs(chosen) do
     record.backfill = record.backfill or (attempt.start.passes[gpu.uuid] and 1)
     record.share = terms.share and math.min(record.share or math.maxinteger, shares.promise(gpu, terms.share))
+  end
+  if terms.preempt or terms.is_movable then
+    record.preempt, record.can_yield, record.ran_since = terms.preempt, 1, record.since
+    record.priority, record.max_held = tostring(terms.priority or 0), terms.max_held
+    record.asked =
+      records.microseconds(attempt.start.need.queue and attempt.start.need.position or attempt.start.need.asked)
+    local borrows = tables.find(chosen, function(gpu) return attempt.start.passes[gpu.uuid] == "borrowed" end)
+    record.capacity, record.borrowed_at = require("cudev.machine.gpus").capacity(chosen[1]), borrows and record.since
+    record.server = server_name()
   end
   return record
 end

@@ -70,6 +70,8 @@ local function unusable(gpu, terms)
     return "a MIG slice goes only to a request for one GPU"
   elseif gpu.compute_mode == "prohibited" then
     return "its compute mode is prohibited"
+  elseif terms.is_movable and (gpu.compute_mode == "exclusive_process" or gpus.has_mps_server(gpu)) then
+    return "no job can be paused in exclusive-process mode, or under MPS"
   end
 end
 

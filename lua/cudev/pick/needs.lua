@@ -35,6 +35,22 @@ local function why_unfit(assessment, terms)
   return ("%s; GPU %s: %s"):format(summary, gpus.label(example), assessment.reasons[example])
 end
 
+---A job with no share is taken to fill its GPU, or a quarter of the host's memory if that is less.
+---@param terms cudev.Terms
+---@param assessment cudev.Assessment
+---@return boolean has_room Whether the host could take what the job will have on a GPU.
+local function has_room_to_pause(terms, assessment)
+  if require("cudev.machine.replay").machine or not terms.is_movable then
+    return true -- no real memory will move
+  end
+  local gpu, total = assessment.usable[1], (require("cudev.util.files").first_line("/proc/meminfo") or ""):match("%d+")
+  local bytes = math.min(gpus.capacity(gpu) or 0, (tonumber(total) or 0) * 1024 / 4)
+  if terms.share then
+    bytes = require("cudev.pick.shares").asked(gpu, terms.share)
+  end
+  return require("cudev.lease.cap").host_room() >= math.max(bytes, 1)
+end
+
 ---@param terms cudev.Terms
 ---@param assessment cudev.Assessment
 ---@param holdings cudev.Holdings
@@ -51,6 +67,9 @@ function needs.of(terms, assessment, holdings)
   end
   if terms.kind ~= "acquire" then -- nothing ends a program at its limit
     need["for"] = terms["for"]
+  end
+  if terms.preempt == "requeue" or (terms.preempt and has_room_to_pause(terms, assessment)) then
+    need.preempt = terms.preempt
   end
   if terms.wait and terms.wait < math.huge then
     need.wait = terms.wait

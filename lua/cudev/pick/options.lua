@@ -142,6 +142,16 @@ local function format(value)
   return nil, '"index" or "uuid" was expected'
 end
 
+---@param value any
+---@return string?
+---@return string?
+local function preemption(value)
+  if value == "pause" or value == "requeue" then
+    return value
+  end
+  return nil, ("%s is neither pause nor requeue"):format(tostring(value))
+end
+
 ---@param value any A number, text such as "3-9,12", or a list of these.
 ---@return integer[]? ids Rising, and each once.
 ---@return string? cause
@@ -188,6 +198,7 @@ end
 
 local boolean, text, LIST = checks.typed("boolean"), checks.typed("string"), { joined = "%s,%s" }
 local POLICIES = "most-free (the default), least-busy, most-multiprocessors, pack, topology, measured, or a Lua file."
+local PREEMPT = "Let it be paused to host memory, or ended and queued again; in return it may use kept GPUs."
 local IDLE_UNDER = "Less used memory than this, with no process to explain it, is no job (1G)."
 
 options.TABLE = {
@@ -197,6 +208,7 @@ options.TABLE = {
   option("for", COMMANDS, units.term, "TIME", "End it after this long. A limit lets it use GPUs that others wait for."),
   option("wait", ALL, units.duration, "TIME|forever", "Wait this long for a fit."),
   option("priority", LEASES, priority, "N", "Its place among your own requests, higher first (0)."),
+  option("preempt", JOBS, preemption, "pause|requeue", PREEMPT),
   option("max_held", LEASES, checks.positive, "N", "Wait until you would hold at most this many GPUs."),
   option("note", LEASES, text, "TEXT", "A remark that list shows to everyone."),
   option("after", QUEUED, options.job_numbers, "ID,...", "Wait for these jobs to succeed.", LIST),

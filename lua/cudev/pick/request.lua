@@ -24,14 +24,17 @@ end
 
 ---@param kind cudev.Kind
 ---@param command string[]?
----@return string? obstacle Why no cap could reach its job.
-function request.cap_obstacle(kind, command)
+---@param is_for_pausing boolean?
+---@return string? obstacle Why the cap's library could not reach its job.
+function request.cap_obstacle(kind, command, is_for_pausing)
   if kind == "reserve" then
     return "a reservation starts no job that could be put under it"
   elseif not command then
     return nil
   elseif table.concat(command, " "):find("{docker-gpus}", 1, true) then
     return "a container is started by docker's daemon, and not by this job"
+  elseif is_for_pausing then
+    return require("cudev.lease.cap").pause_obstacle(command[1])
   end
   return require("cudev.lease.cap").obstacle(command[1])
 end
@@ -65,6 +68,11 @@ function request.make(kind, asked, command)
     if not readers[key] then
       made[key] = nil
     end
+  end
+  if made.preempt == "requeue" and kind ~= "submit" then
+    failure.raise("USAGE", "only a submitted job can be queued again; a run can have --preempt pause")
+  elseif made.preempt == "pause" and made.count ~= 1 then
+    failure.raise("USAGE", "only a job with one GPU can be paused; one with more can have --preempt requeue")
   end
   if made.cap and not given.cap and request.cap_obstacle(kind, command) then
     made.share, made.cap = made.cap, nil

@@ -48,13 +48,12 @@ local function check_waiters(record, ends)
   end
   local found = ledger.read()
   local world = require("cudev.lease.worlds").of(found, Holdings.new(found), {})
-  local schedule = require("cudev.schedule")
-  local plan = schedule.plan(world)
+  local plan = require("cudev.schedule").plan(world)
   for _, uuid in ipairs(record.gpus) do
     local wait = plan.taken[uuid] and plan.waits[plan.taken[uuid].id]
     local latest = wait and wait.starts_by
     if latest == math.huge then
-      latest = record.since / 1e6 + schedule.SHORT
+      latest = record.since / 1e6 + require("cudev.schedule.order").SHORT
     end
     if latest and ends > latest then
       local message = "%s was let in ahead of %s, who waits for its GPU; it must end by %s"

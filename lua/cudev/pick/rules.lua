@@ -190,6 +190,7 @@ local function shown(request, asker, ruling)
     cap = rules.share_of(request.cap),
     ["for"] = ruling["for"],
     priority = request.priority or 0,
+    preempt = request.preempt,
     min_free = request.min_free,
     name = request.name,
     is_reservation = asker.kind == "reserve" or nil,

@@ -133,6 +133,11 @@ function terms.bind(request, asker, site, policy)
   if bound.share then
     settle_cap(bound, asker)
   end
+  bound.is_movable = request.preempt == "pause" and asker.kind ~= "acquire"
+  local obstacle = bound.is_movable and requests.cap_obstacle(bound.kind, asker.command and asker.command(), true)
+  if obstacle then
+    failure.raise("UNSUPPORTED", "this job cannot be paused: %s", obstacle)
+  end
   bound.needs = readings_for(bound)
   return bound
 end

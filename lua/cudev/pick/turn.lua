@@ -18,7 +18,7 @@ local worlds = require("cudev.lease.worlds")
 ---@return cudev.Turn
 return function(pending, need)
   need.id, need.since, need.asked, need.is_urgent = "", pending.asked, pending.asked, pending.is_urgent
-  need.pid = system.pid()
+  need.pid, need.key = system.pid(), records.key_of(system.uid(), records.microseconds(pending.asked))
   if not pending.awaited_by and (next(pending.found.waiters) or pending.request.wait) then
     pending.awaited_by = pending.holdings:around_this_process()
   end

@@ -41,7 +41,7 @@ Waiter.__index = Waiter
 function Waiter:neighbours()
   local pending, before, after = self.pending, {}, {}
   for _, need in ipairs(pending.turn and pending.turn.world.waiting or {}) do
-    if need.file and need.user == system.uid() and not need.queue then
+    if need.shape and need.user == system.uid() then
       table.insert(need.since < pending.asked and before or after, need)
     end
   end

@@ -12,10 +12,11 @@ local MOST_TURNS = 10000
 ---@return table<string, number[]> times By the id of each need: for as many of its copies as the limits tell.
 return function(world, of_every_copy)
   local timeline, times, unstarted, turns = Timeline.new(world), {}, #world.waiting, 0
+  local is_present = tables.set(tables.pluck(world.waiting, "id"))
   local function note(start)
     local own = tables.group(times, start.need.id)
     table.insert(own, timeline.now)
-    if #own == 1 then
+    if #own == 1 and is_present[start.need.id] then
       unstarted = unstarted - 1
     end
   end

@@ -2,16 +2,15 @@
 -- every process that sees the same world makes the same plan. lua/meta/schedule.lua has the types.
 --
 -- Needs take their turns in order. One that has room starts. One that has not keeps every GPU that it could use and
--- that nobody keeps yet, and later needs may use those only for as long as that does not delay it.
+-- that nobody keeps yet, and later needs may use those only for as long as that does not delay it. Or leases yield to
+-- it, and then it keeps just theirs.
 
 local Slot = require("cudev.schedule.slot")
 local order = require("cudev.schedule.order")
 local tables = require("cudev.util.tables")
+local yields = require("cudev.schedule.yields")
 
 local schedule = {}
-
----The longest job that may pass a waiter whose start is unknown.
-schedule.SHORT = 3600
 
 local NONE = {}
 
@@ -28,6 +27,8 @@ local NONE = {}
 ---@field awaiting table<string, true> The leases whose holders wait for a need.
 ---@field is_awaited table<cudev.Need, true?>
 ---@field has_reservations boolean?
+---@field has_yielders boolean?
+---@field pause_room number How many more jobs may come to be paused.
 
 ---@param draft cudev.Draft
 ---@param lease cudev.Tenure
@@ -37,7 +38,7 @@ local function add_lease(draft, lease)
     if draft.slots[uuid] then
       draft.slots[uuid]:add(lease)
     end
-    if not holds[uuid] then
+    if not (holds[uuid] or lease.is_out) then
       holds[uuid], draft.held[lease.user] = true, (draft.held[lease.user] or 0) + 1
     end
   end
@@ -46,7 +47,8 @@ end
 ---@param world cudev.World
 ---@return cudev.Draft
 local function draft_of(world)
-  local draft = { now = world.now, order = {}, starts = {}, waits = {}, taken = {}, firsts = {} }
+  local draft = { now = world.now, order = {}, starts = {}, waits = {}, taken = {}, firsts = {}, yields = {} }
+  draft.pause_room = world.most_paused or math.huge
   draft.slots, draft.held, draft.holds, draft.is_awaited = {}, {}, {}, {}
   draft.started, draft.done, draft.limited, draft.waiting_queues, draft.awaiting = {}, {}, {}, {}, {}
   local is_live = {}
@@ -56,6 +58,10 @@ local function draft_of(world)
   for _, lease in ipairs(world.leases) do
     add_lease(draft, lease)
     draft.has_reservations, is_live[lease.id] = draft.has_reservations or lease.is_reservation, true
+    draft.has_yielders = draft.has_yielders or ((lease.preempt or lease.is_lending or lease.is_leaving) and true)
+    if lease.is_out or (lease.preempt == "pause" and (lease.borrowed_at or lease.is_leaving)) then
+      draft.pause_room = draft.pause_room - 1
+    end
   end
   for _, need in ipairs(world.waiting) do
     for _, id in ipairs(need.awaited_by or NONE) do
@@ -65,19 +71,29 @@ local function draft_of(world)
   return draft
 end
 
----A waiter's start is unknown only while a job with no limit is in its way. A short job that passes it then has a
----limit, so once the others have gone its start is known, and at most that far off.
----@param waiter cudev.Wait
----@param seconds number? A later need's time limit.
----@param now number
+---@param draft cudev.Draft
+---@param need cudev.Need
 ---@return boolean
-local function may_pass(waiter, seconds, now)
-  if not seconds then
-    return false
-  elseif waiter.starts_by == math.huge then
-    return seconds <= schedule.SHORT
+local function may_borrow(draft, need)
+  return need.preempt == "requeue" or (need.preempt == "pause" and (need.resumes ~= nil or draft.pause_room > 0))
+end
+
+---@param draft cudev.Draft
+---@param need cudev.Need
+---@param slot cudev.Slot
+---@return "own"|"meanwhile"|"borrowed"? access How it may have that GPU, if there is room.
+local function access_to(draft, need, slot)
+  local waiter = slot.kept_for
+  if slot.is_lent and not need.is_waking then
+    return may_borrow(draft, need) and not (waiter and waiter.reason.kind == "yielding") and "borrowed" or nil
+  elseif not waiter then
+    return "own"
+  elseif waiter.reason.kind == "yielding" then
+    return nil
+  elseif order.may_pass(waiter, need["for"], draft.now) then
+    return "meanwhile"
   end
-  return now + seconds <= waiter.starts_by
+  return may_borrow(draft, need) and "borrowed" or nil
 end
 
 ---@param draft cudev.Draft
@@ -125,11 +141,10 @@ local function open_to(draft, need)
   for _, uuid in ipairs(need.gpus) do
     local slot = draft.slots[uuid]
     if slot:has_room(need) and not (need.busy and need.busy[uuid]) then
-      free = free + 1
-      if not slot.kept_for then
-        unkept[#unkept + 1], all[#all + 1] = uuid, uuid
-      elseif may_pass(slot.kept_for, need["for"], draft.now) then
-        all[#all + 1] = uuid
+      local access = access_to(draft, need, slot)
+      free, all[#all + 1] = free + 1, access and uuid
+      if access == "own" then
+        unkept[#unkept + 1] = uuid
       end
     end
   end
@@ -161,7 +176,12 @@ end
 local function start(draft, need, open)
   local gpus, passes, share = expected_among(draft, need, open), {}, nil
   for _, uuid in ipairs(open) do
-    passes[uuid] = draft.slots[uuid].kept_for
+    local access = access_to(draft, need, draft.slots[uuid])
+    passes[uuid] = access ~= "own" and access or nil
+  end
+  local borrows = tables.find(gpus, function(uuid) return passes[uuid] == "borrowed" end) and true
+  if borrows and need.preempt == "pause" and not need.resumes then
+    draft.pause_room = draft.pause_room - 1
   end
   for _, uuid in ipairs(gpus) do
     draft.taken[uuid] = draft.taken[uuid] or need
@@ -170,10 +190,15 @@ local function start(draft, need, open)
     end
   end
   local is_in_turn = not draft.waiting_queues[need.queue]
-  table.insert(
-    draft.starts,
-    { need = need, gpus = gpus, share = share, open = open, passes = passes, is_in_turn = is_in_turn }
-  )
+  table.insert(draft.starts, {
+    need = need,
+    gpus = gpus,
+    share = share,
+    open = open,
+    passes = passes,
+    borrows = borrows,
+    is_in_turn = is_in_turn,
+  })
   local ends = draft.now + (need["for"] or math.huge)
   add_lease(draft, { id = need.id, user = need.user, gpus = gpus, share = share, ends = ends })
   draft.started[need] = (draft.started[need] or 0) + 1
@@ -227,7 +252,7 @@ local function keep(draft, wait, uuids)
   local need, room_at = wait.need, {}
   local slots = tables.map(uuids, function(uuid) return draft.slots[uuid] end)
   for _, slot in ipairs(slots) do
-    room_at[slot] = slot:room_at(need, draft.now)
+    room_at[slot] = slot:room_at(need, draft.now, yields.has_borrowed_from)
   end
   table.sort(slots, function(a, b)
     if room_at[a] ~= room_at[b] then
@@ -309,18 +334,64 @@ local function wait(draft, need, free)
   end
 end
 
----Starts one copy of it, or lets all that are left wait.
 ---@param draft cudev.Draft
 ---@param need cudev.Need
-local function serve(draft, need)
-  if not draft.started[need] then
+---@return boolean is_cleared Whether leases yield to it.
+local function clear_for(draft, need)
+  local slots = {}
+  for _, uuid in ipairs(need.gpus) do
+    local slot = draft.slots[uuid]
+    local may_change = not (need.busy and need.busy[uuid] and not slot.leases[1])
+    slots[#slots + 1] = may_change and access_to(draft, need, slot) and slot or nil
+  end
+  local cleared, victims = nil, NONE
+  if #slots >= need.count then
+    cleared, victims = yields.find(draft, need, slots)
+  end
+  if not cleared then
+    return false
+  end
+  local own = { need = need, reason = { kind = "yielding" }, starts_by = draft.now }
+  draft.waits[need.id], draft.done[need] = own, true
+  for _, lease in ipairs(victims) do
+    draft.yields[lease.id] = need
+  end
+  for _, slot in ipairs(cleared) do
+    slot.kept_for, slot.free_at = own, draft.now + (need["for"] or math.huge)
+    draft.taken[slot.uuid] = draft.taken[slot.uuid] or need
+  end
+  return true
+end
+
+---Starts one copy of it, or has leases yield to it, or lets all that are left wait.
+---@param draft cudev.Draft
+---@param need cudev.Need
+---@param is_early boolean? If so, it does not wait, but has its turn again.
+local function serve(draft, need, is_early)
+  local is_new, is_allowed, open, free =
+    not draft.started[need], not needs_the_allowance(draft, need), open_to(draft, need)
+  if is_allowed and #open >= need.count then
+    start(draft, need, open)
+  elseif not (is_allowed and draft.has_yielders and clear_for(draft, need)) then
+    if is_early then
+      return
+    end
+    wait(draft, need, free)
+  end
+  if is_new then
     draft.order[#draft.order + 1] = need
   end
-  local open, free = open_to(draft, need)
-  if #open >= need.count and not needs_the_allowance(draft, need) then
-    start(draft, need, open)
-  else
-    wait(draft, need, free)
+end
+
+---The need that a lease yields to gets that GPU, even if the yielding has changed the order.
+---@param draft cudev.Draft
+---@param lease cudev.Tenure
+---@param waiting cudev.Need[]
+local function keep_promise(draft, lease, waiting)
+  local need = tables.find(waiting, function(each) return (each.key or each.id) == lease.yields_to end)
+  local slot = draft.slots[lease.gpus[1]]
+  if need and slot and not (draft.done[need] or draft.started[need]) and (lease.is_leaving or slot:has_room(need)) then
+    serve(draft, need, true)
   end
 end
 
@@ -328,6 +399,11 @@ end
 ---@return cudev.Plan
 function schedule.plan(world)
   local draft = draft_of(world)
+  for _, lease in ipairs(world.leases) do
+    if lease.yields_to then
+      keep_promise(draft, lease, world.waiting)
+    end
+  end
   local awaited = tables.filter(world.waiting, function(need) return draft.is_awaited[need] end)
   for need in order.turns(world.waiting, draft.held, draft.started, draft.done) do
     -- Behind a need that waits for their holders, those that the holders wait for would never start.
@@ -340,7 +416,14 @@ function schedule.plan(world)
     end
     serve(draft, need)
   end
-  return { order = draft.order, starts = draft.starts, waits = draft.waits, taken = draft.taken, firsts = draft.firsts }
+  return {
+    order = draft.order,
+    starts = draft.starts,
+    waits = draft.waits,
+    taken = draft.taken,
+    firsts = draft.firsts,
+    yields = draft.yields,
+  }
 end
 
 return schedule

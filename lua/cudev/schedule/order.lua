@@ -4,12 +4,32 @@ local tables = require("cudev.util.tables")
 
 local order = {}
 
+---The longest job that may pass a waiter whose start is unknown.
+order.SHORT = 3600
+
+---A waiter's start is unknown only while a job with no limit is in its way. A short job that passes it then has a
+---limit, so once the others have gone its start is known, and at most that far off.
+---@param waiter cudev.Wait
+---@param seconds number? A later need's time limit.
+---@param now number
+---@return boolean
+function order.may_pass(waiter, seconds, now)
+  if not seconds then
+    return false
+  elseif waiter.starts_by == math.huge then
+    return seconds <= order.SHORT
+  end
+  return now + seconds <= waiter.starts_by
+end
+
 ---Among the needs of one user.
 ---@param a cudev.Need
 ---@param b cudev.Need
 ---@return boolean
 function order.own(a, b)
-  if a.rank ~= b.rank then
+  if a.is_waking ~= b.is_waking then
+    return a.is_waking == true
+  elseif a.rank ~= b.rank then
     return a.rank > b.rank
   elseif a.priority ~= b.priority then
     return a.priority > b.priority
@@ -27,8 +47,10 @@ end
 ---@param held table<any, integer>
 ---@param started table<cudev.Need, integer>
 ---@return boolean
-local function goes_first(a, b, held, started)
-  if a.rank ~= b.rank then
+function order.between(a, b, held, started)
+  if a.is_waking ~= b.is_waking then
+    return a.is_waking == true
+  elseif a.rank ~= b.rank then
     return a.rank > b.rank
   end
   local is_urgent, other_is_urgent = a.is_urgent and not started[a], b.is_urgent and not started[b]
@@ -65,7 +87,7 @@ function order.turns(waiting, held, started, done)
         line.at = line.at + 1
       end
       local need = line.needs[line.at]
-      if need and (not first or goes_first(need, first, held, started)) then
+      if need and (not first or order.between(need, first, held, started)) then
         first = need
       end
     end

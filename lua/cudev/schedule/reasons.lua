@@ -29,12 +29,16 @@ function reasons.sentence(wait, world, name_of)
   local need, reason = wait.need, wait.reason
   if reason.kind == "unfit" then
     return need.why or "the GPUs that fit are busy with no lease"
+  elseif reason.kind == "yielding" then
+    return "a job in its way is yielding"
   elseif reason.kind == "reserved" then
     return "the GPUs that fit are reserved for longer than it waits"
   elseif reason.kind == "max_held" then
     return ("at its max_held of %d"):format(need.max_held)
   elseif reason.kind == "allowance" then
     return ("an earlier request goes first, under its max_held of %d"):format(need.max_held)
+  elseif reason.kind == "kept" and not reason.ahead then
+    return "the free ones are promised to another, or only lent"
   elseif reason.kind == "kept" then
     return ("kept for %s, who is ahead"):format(name_of(reason.ahead.user))
   end

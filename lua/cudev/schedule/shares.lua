@@ -2,6 +2,9 @@
 
 local shares = {}
 
+---What a paused job leaves on its GPU makes that busy beyond so many bytes.
+shares.MOST_STAYING = 2 << 30
+
 ---A GPU's idle use wanders by a few MiB, so that the last of n shares of 1/n finds a little less than the first.
 local FRACTION_SLACK = 0.02
 

@@ -9,6 +9,7 @@ local tables = require("cudev.util.tables")
 ---@field leases cudev.Tenure[]
 ---@field unpromised number Negative under an exclusive lease.
 ---@field kept_for cudev.Wait?
+---@field is_lent boolean? Whether a sleeping job has it, so that others can only borrow it.
 ---@field free_at number When the waiter that keeps it will have no more use for it.
 local Slot = {}
 Slot.__index = Slot
@@ -28,6 +29,10 @@ end
 
 ---@param lease cudev.Tenure
 function Slot:add(lease)
+  if lease.is_out then
+    self.is_lent = self.is_lent or lease.is_lending
+    return
+  end
   self.leases[#self.leases + 1] = lease
   self.unpromised = self.unpromised - (lease.share or math.huge)
 end
@@ -52,10 +57,15 @@ end
 
 ---@param need cudev.Need
 ---@param now number
+---@param gives_way fun(need: cudev.Need, lease: cudev.Tenure): boolean
 ---@return number time When the leases in its way will have ended.
-function Slot:room_at(need, now)
-  local time, ends = now, tables.pluck(self.leases, "ends")
-  local function stays(lease) return lease.ends > time end
+function Slot:room_at(need, now, gives_way)
+  local time, ends =
+    now, tables.map(self.leases, function(lease) return not gives_way(need, lease) and lease.ends or nil end)
+  local function stays(lease) return lease.ends > time and not gives_way(need, lease) end
+  if self.is_lent and not need.preempt and not need.is_waking then
+    return math.huge
+  end
   table.sort(ends)
   for _, ending in ipairs(ends) do
     if need.share and self:has_room_beside(need, stays) then

@@ -9,7 +9,7 @@ local rules = require("cudev.pick.rules")
 local tables = require("cudev.util.tables")
 local terms = require("cudev.pick.terms")
 
-local WEEK = 7 * 86400
+local WEEK, MOST_PAUSED = 7 * 86400, 8
 ---Seconds between two plans while the rules refuse a job and nothing else happens; they may go by the last week's use.
 local PATIENCE_STEP = 3600
 
@@ -17,15 +17,16 @@ local PATIENCE_STEP = 3600
 ---@field weight number? In GPUs.
 ---@field started number?
 ---@field ended number?
+---@field preemptions integer?
 ---@field refusal string? Why it never started.
 
 ---@class cudev.Simulation
 ---@field site cudev.Site
 ---@field survey cudev.Survey
 ---@field timeline cudev.Timeline
----@field jobs table<string, cudev.Played> Those that wait, by their need's id.
 ---@field shapes table<string, cudev.Need> What the filters made of each count and share.
----@field runs table<string, cudev.Played[]> By user: those that ran in the last week.
+---@field runs table<string, { weight: number, from: number, to: number }[]> By user: the leases of the last week.
+---@field jobs table<number, cudev.Played> Those that have not ended, by their position.
 ---@field hours table<string, number> By user, for the present plan.
 local Simulation = {}
 Simulation.__index = Simulation
@@ -40,17 +41,31 @@ local function idle_survey(machine)
   return { snapshot = machine, parts = parts, inside = tables.set(parts), is_from_cuda = false, unread = {}, taken = 0 }
 end
 
+---@param lease cudev.Tenure
+---@return number weight In GPUs.
+function Simulation:weight_of(lease)
+  local weight = 0
+  for _, uuid in ipairs(lease.gpus) do
+    weight = weight + (lease.share and lease.share / math.max(self.timeline.gpus[uuid], 1) or 1)
+  end
+  return weight
+end
+
 ---@param user string
 ---@return number
 function Simulation:gpu_hours(user)
-  local now = self.timeline.now
+  local now, seconds = self.timeline.now, 0
   if not self.hours[user] then
-    self.hours[user], self.runs[user] =
-      0, tables.filter(self.runs[user] or {}, function(job) return job.ended > now - WEEK end)
-    for _, job in ipairs(self.runs[user]) do
-      self.hours[user] = self.hours[user]
-        + job.weight * (math.min(job.ended, now) - math.max(job.started, now - WEEK)) / 3600
+    self.runs[user] = tables.filter(self.runs[user] or {}, function(run) return run.to > now - WEEK end)
+    for _, run in ipairs(self.runs[user]) do
+      seconds = seconds + run.weight * math.max(run.to - math.max(run.from, now - WEEK), 0)
     end
+    for _, lease in ipairs(self.timeline.leases) do
+      if lease.user == user and not lease.is_out then
+        seconds = seconds + self:weight_of(lease) * math.max(now - math.max(lease.ran_since, now - WEEK), 0)
+      end
+    end
+    self.hours[user] = seconds / 3600
   end
   return self.hours[user]
 end
@@ -59,7 +74,7 @@ end
 function Simulation:count_held()
   local holds, held = {}, {}
   for _, lease in ipairs(self.timeline.leases) do
-    holds[lease.user] = tables.merge(holds[lease.user] or {}, tables.set(lease.gpus))
+    holds[lease.user] = tables.merge(holds[lease.user] or {}, tables.set(lease.is_out and {} or lease.gpus))
     held[lease.user] = tables.count_keys(holds[lease.user])
   end
   return held
@@ -81,8 +96,8 @@ end
 
 ---A job that `submit` would refuse is left out.
 ---@param job cudev.Played
----@param number integer
-function Simulation:submit(job, number)
+---@param position number Its place in the order: the time of its submit, made its own.
+function Simulation:submit(job, position)
   local policy = require("cudev.pick.policy").load(nil)
   local bound, problem =
     failure.catch(terms.bind, job.request, self:asker_for(job, self:count_held()), self.site, policy)
@@ -97,41 +112,54 @@ function Simulation:submit(job, number)
     local nobody = Holdings.new({})
     self.shapes[key] = needs.of(bound, require("cudev.pick.assess")(bound, self.survey, nobody), nobody)
   end
-  local need = tables.merge(self.shapes[key], { id = tostring(number), user = job.user, queue = job.user })
-  need.since, need.asked, need.position, need["for"] = job.submit, job.submit, number, bound["for"]
+  local need = tables.merge(self.shapes[key], { id = ("%020.6f"):format(position), user = job.user, queue = job.user })
+  need.since, need.asked, need.position, need["for"] = job.submit, job.submit, position, bound["for"]
   need.rank, need.priority, job.refusal = bound.rank, job.request.priority or 0, need.why
   if not need.why then
-    self.jobs[need.id], need["usable"] = job, need.gpus
+    self.jobs[position], need["usable"], need.preempt = job, need.gpus, job.request.preempt
     table.insert(self.timeline.waiting, need)
   end
 end
 
----Asks the rules again about every job that waits.
+---Asks the rules again about every job that waits, or might have to yield.
 function Simulation:judge()
   local held = self:count_held()
-  for _, need in ipairs(self.timeline.waiting) do
-    local job = self.jobs[need.id]
+  for _, each in
+    ipairs(tables.joined(self.timeline.waiting --[[@as table[] ]], self.timeline.leases))
+  do
+    local job = self.jobs[each.position]
     local ruling = rules.judge(self.site.rules, job.request, self:asker_for(job, held))
     if ruling.problem and ruling.problem.code ~= "NO_MATCH" then
       error(ruling.problem, 0)
     end
-    need.rank, job.refusal = ruling.rank, ruling.problem and ruling.problem.message
-    need.gpus = job.refusal and {} or need["usable"]
+    each.rank = ruling.rank
+    if each.usable then
+      job.refusal = ruling.problem and ruling.problem.message
+      each.gpus = job.refusal and {} or each.usable
+    end
   end
 end
 
 ---@param start cudev.Start
 ---@return number seconds
 function Simulation:start(start)
-  local job, now = self.jobs[start.need.id], self.timeline.now
-  job.run = math.min(job.run, start.need["for"] or math.huge) -- it is ended at its limit
-  job.started, job.ended, job.weight = now, now + job.run, 0
-  for _, uuid in ipairs(start.gpus) do
-    job.weight = job.weight + (start.share and start.share / math.max(self.timeline.gpus[uuid], 1) or 1)
+  local job = self.jobs[start.need.position]
+  if not job.started then
+    job.started, job.run = self.timeline.now, math.min(job.run, start.need["for"] or math.huge) -- it ends at its limit
   end
-  self.jobs[start.need.id] = nil
-  table.insert(tables.group(self.runs, job.user), job)
   return job.run
+end
+
+---@param lease cudev.Tenure
+function Simulation:leave(lease)
+  local job, now = self.jobs[lease.position], self.timeline.now
+  job.weight = self:weight_of(lease)
+  table.insert(tables.group(self.runs, job.user), { weight = job.weight, from = lease.ran_since, to = now })
+  if lease.is_leaving then
+    job.preemptions = (job.preemptions or 0) + 1
+  else
+    job.ended, self.jobs[lease.position] = now, nil
+  end
 end
 
 ---Starts all that can start now. A rule may go by how many GPUs a user holds, so it is asked again after each.
@@ -147,11 +175,11 @@ function Simulation:start_all()
   until not self.timeline:step(on_start, 1).starts[1]
 end
 
----@return boolean
+---@return boolean has_room Whether a plan could do anything.
 function Simulation:has_room()
   local is_full = {}
   for _, lease in ipairs(self.timeline.leases) do
-    for _, uuid in ipairs(lease.share and {} or lease.gpus) do
+    for _, uuid in ipairs((lease.share or lease.preempt) and {} or lease.gpus) do
       is_full[uuid] = true
     end
   end
@@ -166,17 +194,21 @@ return function(jobs, machine, site)
   local self =
     setmetatable({ site = site, survey = idle_survey(machine), jobs = {}, shapes = {}, runs = {} }, Simulation)
   local world = require("cudev.lease.worlds").of({ waiters = {} }, Holdings.new({}), self.survey.parts)
-  local timeline, number, busy_until = Timeline.new(tables.merge(world, { now = jobs[1].submit })), 1, jobs[1].submit
+  local timeline, number, busy_until =
+    Timeline.new(tables.merge(world, { now = jobs[1].submit, most_paused = MOST_PAUSED })), 1, jobs[1].submit
+  local position = -math.huge
   self.timeline, self.hours = timeline, {}
-  while jobs[number] or (timeline.waiting[1] and (timeline.leases[1] or timeline.now < busy_until + WEEK)) do
+  function timeline.on_leave(lease) self:leave(lease) end
+  while jobs[number] or timeline:next_end() < math.huge or (timeline.waiting[1] and timeline.now < busy_until + WEEK) do
     local time = math.min(timeline:next_end(), jobs[number] and jobs[number].submit or math.huge)
     if tables.find(timeline.waiting, function(need) return not need.gpus[1] end) or time == math.huge then
       time = math.min(time, timeline.now + PATIENCE_STEP)
     end
-    busy_until = timeline.leases[1] and time or busy_until
+    busy_until = timeline:next_end() < math.huge and time or busy_until
     timeline:advance(time)
     while jobs[number] and jobs[number].submit <= time do
-      self:submit(jobs[number], number)
+      position = math.max(jobs[number].submit, position + 1e-3)
+      self:submit(jobs[number], position)
       number = number + 1
     end
     if timeline.waiting[1] and self:has_room() then

@@ -30,15 +30,6 @@ local function seconds(value)
   return number + 0.0
 end
 
----@param value string
----@return string?, string?
-local function preemption(value)
-  if value:lower() == "pause" or value:lower() == "requeue" then
-    return value:lower()
-  end
-  return nil, text.quote(value) .. " is neither pause nor requeue"
-end
-
 local OF_A_RUN = options.readers("run")
 local COLUMNS = {
   submit = seconds,
@@ -48,7 +39,7 @@ local COLUMNS = {
   ["for"] = function(value) return OF_A_RUN["for"](seconds(value) or value) end,
   priority = OF_A_RUN.priority,
   share = OF_A_RUN.share,
-  preempt = preemption,
+  preempt = function(value) return options.readers("submit").preempt(value:lower()) end,
 }
 local REQUIRED = { "submit", "run", "gpus" }
 
@@ -105,6 +96,10 @@ local function job_of(place, row, columns)
     end
   end
   local request = { count = values.gpus, ["for"] = values["for"], priority = values.priority, share = values.share }
+  if values.preempt == "pause" and values.gpus > 1 then
+    failure.raise("BAD_INPUT", "%s: preempt: pause is for a job with one GPU", place)
+  end
+  request.preempt = values.preempt
   return { place = place, submit = values.submit, run = values.run, user = values.user or "-", request = request }
 end
 
@@ -136,11 +131,16 @@ local function read_history(folder)
   return tables.map(require("cudev.store.report").tries(folder), function(try)
     local asked, count = try.request or {}, math.max(#tables.split(try.gpus), 1)
     local request = { count = count, ["for"] = asked["for"], priority = asked.priority, max_held = asked.max_held }
-    request.note, request.cap, request.share = try.note, asked.cap, asked.share
+    request.note, request.cap, request.share, request.preempt = try.note, asked.cap, asked.share, asked.preempt
     if not try.request and try.weight > 0 and try.weight < count then
       request.share = try.weight / count
     end
-    local job = { place = folder, submit = try.queued, run = math.max(try.seen - try.started, 0), user = try.user }
+    local job = {
+      place = folder,
+      submit = try.queued,
+      run = math.max(try.seen - try.started - (try.paused or 0), 0),
+      user = try.user,
+    }
     job.request, job.command = request, try.command
     return job
   end)

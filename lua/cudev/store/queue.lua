@@ -33,7 +33,7 @@ local function review(store, submissions)
       store:run(sql .. queued, system.wall_clock(), reason:format(need.id), submission)
       table.move(tables.pluck(later, "submission"), 1, #later, #submissions + 1, submissions)
     else
-      store:run("UPDATE jobs SET is_blocked = ?" .. queued, need ~= nil, submission)
+      store:run("UPDATE jobs SET is_blocked = (? OR is_held)" .. queued, need ~= nil, submission)
     end
   end
 end
@@ -84,7 +84,7 @@ function queue.put_back(store, ids, is_first)
   local first, now = next_position(store, #ids, is_first), system.wall_clock()
   for offset, id in ipairs(ids) do
     local sql = [[UPDATE jobs SET state = 'queued', position = ?, queued = ?, gives_up = ? + patience, ended = NULL,
-      reason = NULL, last_try = NULL, is_cancelled = 0 WHERE id = ?]]
+      reason = NULL, last_try = NULL, is_cancelled = 0, is_held = 0 WHERE id = ?]]
     store:run(sql, first + offset - 1, now, now, id)
   end
   review(store, tables.pluck(store:run("SELECT DISTINCT submission FROM jobs WHERE id IN ?", ids), "submission"))
@@ -130,6 +130,29 @@ function queue.cancel(store, ids)
   for last = problem and #ids or 0, 1, -100 do -- the reserve has room for the journal of so many
     mark(tables.slice(ids, math.max(last - 99, 1), last))
   end
+end
+
+---@param store cudev.Store
+---@param context string
+---@param seconds number
+function queue.move_patience(store, context, seconds)
+  store:run(
+    "UPDATE jobs SET gives_up = gives_up + ? WHERE state = 'queued' AND context = ? AND gives_up NOT NULL",
+    seconds,
+    context
+  )
+end
+
+---Holds those of these jobs that are queued, or lets them go on. They keep their places.
+---@param store cudev.Store
+---@param ids integer[]
+---@param is_held boolean
+function queue.hold(store, ids, is_held)
+  store:urgent_transaction(function()
+    local those = " WHERE id IN ? AND +state = 'queued'"
+    store:run("UPDATE jobs SET is_held = ?" .. those, is_held, ids)
+    review(store, tables.pluck(store:run("SELECT DISTINCT submission FROM jobs" .. those, ids), "submission"))
+  end)
 end
 
 ---Notes which leases' holders are waiting for these jobs, and so for all that they are after.

@@ -24,7 +24,7 @@ report.FIELDS = { "user", "jobs", "failures", "gpu_hours", "idle_gpu_hours", "me
 -- A try that began before the period counts by the part of its time that lies within.
 local SUMS = [[
   WITH period (start) AS (SELECT ?),
-  counted AS (SELECT *, max(seen - max(started, start), 0) AS seconds,
+  counted AS (SELECT *, max(seen - max(started, start), 0) * %s AS seconds,
       iif(started >= start, 1, (seen - start) / (seen - started)) AS part
     FROM tries, period WHERE is_counted AND +seen > start)
   SELECT count(DISTINCT job) AS jobs,
@@ -51,6 +51,15 @@ local function stores_in(folder)
 end
 
 ---@param store cudev.Store
+---@return string sql The part of a try's time in which it was not paused.
+local function running_part(store)
+  if store.version == 1 then
+    return "1"
+  end
+  return "(1 - ifnull(paused / (seen - started), 0))"
+end
+
+---@param store cudev.Store
 ---@return { user: string, host: string? }
 local function owner_of(store) return store:run("SELECT user, host FROM owner")[1] or { user = "unknown" } end
 
@@ -64,7 +73,8 @@ local function add_store(folder, since, by_user, seen)
     return
   end
   local owner = owner_of(store)
-  local identity, sums = ("%s %s %s"):format(store.inode, owner.user, owner.host), store:run(SUMS, since)[1]
+  local identity, sums =
+    ("%s %s %s"):format(store.inode, owner.user, owner.host), store:run(SUMS:format(running_part(store)), since)[1]
   if not seen[identity] and sums.jobs > 0 then
     local row = tables.group(by_user, tostring(owner.user))
     for name, amount in pairs(sums) do
@@ -114,8 +124,9 @@ function report.own_gpu_hours(is_replayed)
     return 0
   end
   local start = system.wall_clock() - 7 * 86400
-  local sql = "SELECT total(weight * (seen - max(started, ?))) / 3600 FROM tries WHERE seen > ? AND (is_counted OR ?)"
-  return store:value(sql, start, start, is_replayed)
+  local sql =
+    "SELECT total(weight * (seen - max(started, ?)) * %s) / 3600 FROM tries WHERE seen > ? AND (is_counted OR ?)"
+  return store:value(sql:format(running_part(store)), start, start, is_replayed)
 end
 
 ---Real use is all that counts, unless a store has none.
@@ -126,9 +137,9 @@ function report.tries(named)
   for _, folder in ipairs(stores_in(named)) do
     local store <close> = Store.read_only(folder)
     if store then
-      local sql = [[SELECT tries.queued, started, seen, gpus, weight, command, note, %s AS request, ? AS user
+      local sql = [[SELECT tries.queued, started, seen, gpus, weight, command, note, %s, ? AS user
         FROM tries JOIN jobs ON jobs.id = job WHERE is_counted = (SELECT max(is_counted) FROM tries) ORDER BY tries.id]]
-      local rows = store:run(sql:format(store.version > 1 and "request" or "NULL"), owner_of(store).user)
+      local rows = store:run(sql:format(store.version > 1 and "request, paused" or "NULL"), owner_of(store).user)
       for _, row in ipairs(rows) do
         row.command, row.request = store:decode(row.command), row.request and store:decode(row.request)
       end

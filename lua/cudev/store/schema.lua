@@ -15,6 +15,7 @@ CREATE INDEX queue_by_line ON jobs (context, line, awaited_by, position, state, 
   WHERE state = 'queued' AND is_blocked = 0;
 CREATE INDEX queue_by_patience ON jobs (context, gives_up) WHERE state = 'queued' AND gives_up NOT NULL;
 CREATE INDEX jobs_by_session ON jobs (session) WHERE session NOT NULL;
+CREATE INDEX tries_by_job ON tries (job);
 CREATE INDEX tries_by_end ON tries (seen);
 ]]
 
@@ -26,12 +27,13 @@ CREATE TABLE jobs (
   submitted REAL NOT NULL, queued REAL NOT NULL, ended REAL, reason TEXT, tries INTEGER NOT NULL DEFAULT 0,
   last_try INTEGER, submission INTEGER, has_log INTEGER NOT NULL DEFAULT 0, retries INTEGER NOT NULL DEFAULT 0,
   line TEXT, position INTEGER, is_blocked INTEGER NOT NULL DEFAULT 0, is_cancelled INTEGER NOT NULL DEFAULT 0,
-  request TEXT, context TEXT, patience REAL, gives_up REAL, awaited_by TEXT, session TEXT);
+  request TEXT, context TEXT, patience REAL, gives_up REAL, awaited_by TEXT, session TEXT,
+  is_held INTEGER NOT NULL DEFAULT 0);
 CREATE TABLE tries (
   id INTEGER PRIMARY KEY, job INTEGER NOT NULL, lease TEXT NOT NULL, record TEXT, gpus TEXT NOT NULL,
   labels TEXT NOT NULL, weight REAL NOT NULL, is_counted INTEGER NOT NULL, queued REAL NOT NULL,
   started REAL NOT NULL, seen REAL NOT NULL, outcome TEXT, exit INTEGER, signal INTEGER, peak_memory INTEGER,
-  mean_utilization REAL, idle_seconds REAL, energy REAL);
+  mean_utilization REAL, idle_seconds REAL, energy REAL, paused REAL, pauses INTEGER);
 CREATE INDEX needs_by_job ON needs (job);
 CREATE INDEX jobs_by_end ON jobs (ended) WHERE ended NOT NULL;
 CREATE INDEX jobs_by_submission ON jobs (submission) WHERE submission NOT NULL;
@@ -45,6 +47,9 @@ ALTER TABLE jobs ADD patience REAL;
 ALTER TABLE jobs ADD gives_up REAL;
 ALTER TABLE jobs ADD awaited_by TEXT;
 ALTER TABLE jobs ADD session TEXT;
+ALTER TABLE jobs ADD is_held INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE tries ADD paused REAL;
+ALTER TABLE tries ADD pauses INTEGER;
 DROP INDEX jobs_by_state;
 DROP TABLE submissions;
 ]]

@@ -6,7 +6,7 @@ local queue = require("cudev.store.queue")
 local tries = {}
 
 ---@class cudev.Outcome
----@field state "done"|"failed"|"cancelled"|"lost"|"ended"
+---@field state "done"|"failed"|"cancelled"|"lost"|"ended"|"preempted"
 ---@field reason string?
 ---@field exit integer?
 ---@field signal integer?
@@ -17,6 +17,8 @@ local tries = {}
 ---@field mean_utilization number?
 ---@field idle_seconds number?
 ---@field energy number?
+---@field paused number? Seconds.
+---@field pauses integer?
 
 ---@param store cudev.Store
 ---@param id integer
@@ -90,8 +92,19 @@ end
 ---@param use cudev.Use
 function tries.save_use(store, id, lease, use)
   local sql = [[UPDATE tries SET seen = max(started, ?), peak_memory = ?, mean_utilization = ?, idle_seconds = ?,
-    energy = ? WHERE id = (SELECT last_try FROM jobs WHERE id = ?) AND lease = ?]]
-  store:run(sql, use.seen, use.peak_memory, use.mean_utilization, use.idle_seconds, use.energy, id, lease)
+    energy = ?, paused = ?, pauses = ? WHERE id = (SELECT last_try FROM jobs WHERE id = ?) AND lease = ?]]
+  store:run(
+    sql,
+    use.seen,
+    use.peak_memory,
+    use.mean_utilization,
+    use.idle_seconds,
+    use.energy,
+    use.paused,
+    use.pauses,
+    id,
+    lease
+  )
 end
 
 ---Doing it twice is harmless.
@@ -112,7 +125,13 @@ function tries.finish(store, id, lease, outcome, use)
   end
   local sql = "UPDATE tries SET outcome = ?, exit = ?, signal = ? WHERE id = ?"
   store:run(sql, outcome.state, outcome.exit, outcome.signal, job.last_try)
-  if outcome.state == "failed" and job.retries > 0 then
+  if outcome.state == "preempted" then -- in its old place, and with no --wait, which it has had
+    store:run(
+      "UPDATE jobs SET state = 'queued', last_try = NULL, gives_up = NULL, queued = ? WHERE id = ?",
+      use and use.seen,
+      id
+    )
+  elseif outcome.state == "failed" and job.retries > 0 then
     store:run("UPDATE jobs SET retries = retries - 1 WHERE id = ?", id)
     queue.put_back(store, { id })
   else

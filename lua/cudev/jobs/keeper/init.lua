@@ -41,10 +41,13 @@ local DRIVER_TIMEOUT, MOST_SECONDS_UNSAVED = 5, 30
 ---@field lease cudev.KeptLease
 ---@field members cudev.Members
 ---@field watch cudev.Watch?
+---@field placement cudev.Placement? Of a job that may have to yield.
 ---@field signals integer
 ---@field command_watch integer? Readable once the command has ended.
+---@field has_seen_end boolean?
 ---@field has_heard_of_shutdown boolean?
----@field samples_at number By the steady clock, as is the next.
+---@field chores_at number By the steady clock, as are the next two.
+---@field samples_at number
 ---@field saves_at number
 ---@field lock file*? The store's, for a `run`; with the next.
 ---@field locked_job integer?
@@ -82,7 +85,8 @@ function Keeper.new(descriptors)
     self.members.floor = self.parent
   end
   self.command_watch = self.members.known[record.pid] and not self.members.parent and system.watch(record.pid) or nil
-  self.samples_at, self.saves_at = now + TICK, now + TICK
+  self.chores_at, self.samples_at, self.saves_at = now, now + TICK, now + TICK
+  self.placement = record.server and require("cudev.jobs.keeper.placement").new(self)
   self.signals = assert(system.catch_signals(SIGNALS.CHLD, SIGNALS.TERM))
   return self
 end
@@ -120,7 +124,10 @@ function Keeper:is_shut_down()
 end
 
 ---@return number seconds Until the job's time limit.
-function Keeper:time_left() return self.brief.clock + (self.notes.limit or math.huge) - system.steady_clock() end
+function Keeper:time_left()
+  local paused = self.placement and self.placement:seconds_paused() or 0
+  return self.brief.clock + (self.notes.limit or math.huge) + paused - system.steady_clock()
+end
 
 ---The one place where its state becomes known: to a keeper that takes over, and in the ledger to everyone.
 function Keeper:publish()
@@ -131,12 +138,16 @@ function Keeper:publish()
     local microseconds = time and math.floor((time + offset) * 1e6) or 0
     return math.abs(microseconds - (published or 0)) < 1e6 and published or microseconds
   end
-  self.lease:publish({
+  local values = {
     state = notes.state,
     pid_start = notes.started or 0,
-    deadline = on_the_wall(notes.limit and self.brief.clock + notes.limit, record.deadline),
+    deadline = on_the_wall(notes.limit and system.steady_clock() + self:time_left(), record.deadline),
     idle_since = on_the_wall(notes.usage.idle_since, record.idle_since),
-  })
+  }
+  if self.placement then
+    self.placement:describe(values)
+  end
+  self.lease:publish(values)
 end
 
 ---@param line string
@@ -191,6 +202,8 @@ function Keeper:obey(line)
     self:happen("stopped", "it was cancelled")
   elseif seconds then
     self.notes.limit = seconds
+  elseif self.placement then
+    self:try(self.placement.obey, self.placement, line)
   end
   self:publish()
 end
@@ -237,7 +250,8 @@ function Keeper:sample()
   self.watch = self.watch or require("cudev.jobs.keeper.watch").new(self.brief, self.members, self.notes.usage)
   self.members:track()
   local timeout = math.min(DRIVER_TIMEOUT, math.max(self:time_left(), TICK))
-  local breach = self:try(self.watch.sample, self.watch, timeout)
+  local is_paused = self.placement and self.placement:is_still()
+  local breach = self:try(self.watch.sample, self.watch, timeout, is_paused)
   if breach then
     self:happen("stopped", breach)
   end
@@ -246,11 +260,18 @@ end
 ---What falls due by the clock.
 function Keeper:do_chores()
   local now = system.steady_clock()
+  if now < self.chores_at then
+    return
+  end
+  self.chores_at = now + TICK / 2
   if now >= self.samples_at then
     self:sample()
   end
   if now - self.brief.clock >= TICK / 2 then
     self:try(self.lease.look_after, self.lease)
+  end
+  if self.placement and not self:is_shut_down() then
+    self:try(self.placement.do_chores, self.placement)
   end
   self:publish()
   if self.brief.store and now >= self.saves_at then
@@ -261,14 +282,16 @@ end
 
 ---Finds what has happened since the last round.
 function Keeper:look()
-  local event = self:command_event()
+  if self.placement then
+    self:try(self.placement.look, self.placement)
+  end
+  local event = self.notes.state == "running" and self:command_event()
   if event then
-    self:let_go_of_errors()
     self:happen(event)
-    if self.command_watch then
-      system.close(self.command_watch)
-    end
-    self.command_watch = nil
+  end
+  if self.notes.state ~= "running" and not self.has_seen_end and self:command_event() then
+    self:let_go_of_errors()
+    self.has_seen_end, self.command_watch = true, nil
   end
   if STATES[self.notes.state].emptied and not self:lasts() then
     self:happen("emptied")
@@ -288,7 +311,7 @@ end
 
 ---@return number seconds Until the next round.
 function Keeper:deadline()
-  local seconds = TICK
+  local seconds = self.placement and self.placement:patience() or TICK
   if self.notes.state ~= "running" then
     seconds = math.min(math.max((system.steady_clock() - self.notes.since) / 2, QUICK_TICK), TICK)
   end

@@ -120,8 +120,14 @@ function Watch:read(timeout)
 end
 
 ---@param timeout number For the driver.
+---@param is_paused boolean? The GPU's readings are then another job's.
 ---@return string? breach Why the job must be ended.
-function Watch:sample(timeout)
+function Watch:sample(timeout, is_paused)
+  if is_paused then
+    self.usage.sampled_at, self.usage.loaded_at, self.usage.idle_since =
+      system.steady_clock(), system.steady_clock(), nil
+    return nil
+  end
   self.on_a_gpu = {}
   if self.account and self.samples % SAMPLES_FOR_A_RENEWAL == 0 then
     self.account:keep()

@@ -1,0 +1,301 @@
+-- Where a job that may have to yield has its memory: the keeper's second machine of states. The job's processes do the
+-- moving, as the cap's account asks them to. A dispatcher, or a person, says when.
+
+local Holdings = require("cudev.lease.holdings")
+local cap = require("cudev.lease.cap")
+local ledger = require("cudev.lease.ledger")
+local records = require("cudev.lease.records")
+local system = require("cudev.core").system
+local tables = require("cudev.util.tables")
+local units = require("cudev.util.units")
+
+local STATES = {
+  present = { pause = "pausing" },
+  pausing = { moved_out = "paused", gave_up = "resuming" },
+  paused = { resume = "resuming" },
+  resuming = { moved_in = "present" },
+}
+
+---Seconds: for a pause to get past the work in flight; before a job whose pause has failed is asked again; for which a
+---GPU stays promised to the request that it was yielded to; and between two looks at memory that moves, or may have to.
+local PAUSE_TIMEOUT, RETRY_SECONDS, PROMISE_SECONDS, MOVING_POLL, ASLEEP_POLL = 10, 60, 45, 0.01, 0.05
+
+---@class cudev.PlacementNotes
+---@field state string
+---@field since number By the steady clock, as are the other times.
+---@field stopped_at number? Since when its limit stands still.
+---@field paused number Seconds, before that.
+---@field pauses integer
+---@field failed_at number?
+---@field ran_since integer Microseconds since 1970, as is the next.
+---@field borrowed_at integer?
+---@field yields_to string? As text, since JSON would round it.
+---@field is_by_hand boolean?
+---@field is_asleep boolean?
+---@field said string? The last thing that it has said of its memory.
+
+---@class cudev.Placement
+---@field keeper cudev.Keeper
+---@field record cudev.Record
+---@field notes cudev.PlacementNotes
+---@field account cudev.CapAccount? A job that is only queued again has none.
+---@field movement cudev.Movement
+---@field has_room boolean Whether the host could take its memory.
+---@field asked string? The state for which it has last asked the job's processes.
+local Placement = {}
+Placement.__index = Placement
+
+---@param keeper cudev.Keeper
+---@return cudev.Placement
+function Placement.new(keeper)
+  local brief, record = keeper.brief, keeper.brief.record
+  keeper.notes.placement = keeper.notes.placement
+    or {
+      state = "present",
+      since = brief.clock,
+      paused = 0,
+      pauses = 0,
+      ran_since = record.since,
+      borrowed_at = record.borrowed_at,
+    }
+  local self = { keeper = keeper, record = record, notes = keeper.notes.placement, has_room = true }
+  self.account = brief.is_movable and require("cudev.util.failure").catch(cap.open, brief.account) or nil
+  self.movement = { state = "running", movable = 0, staying = 0 }
+  return setmetatable(self, Placement)
+end
+
+---@return boolean
+function Placement:is_still() return self.notes.stopped_at ~= nil end
+
+---@return number
+function Placement:seconds_paused()
+  return self.notes.paused + (self.notes.stopped_at and system.steady_clock() - self.notes.stopped_at or 0)
+end
+
+---@return number? seconds Until it must look again, if that is sooner than usual.
+function Placement:patience()
+  if self.notes.state == "pausing" or self.notes.state == "resuming" then
+    return self.movement.problem and ASLEEP_POLL or MOVING_POLL
+  end
+  return self.notes.is_asleep and ASLEEP_POLL or nil
+end
+
+---@return string? obstacle Why it cannot be paused now.
+function Placement:obstacle()
+  if not self.account then
+    return "it was not started with --preempt pause"
+  elseif self.movement.unmovable then
+    return "it has used " .. self.movement.unmovable
+  elseif not self.has_room then
+    return ("the host has no room for its %s"):format(units.format_size(self.movement.movable))
+  end
+end
+
+---@return boolean
+function Placement:is_idle()
+  local lend_after, worked_at = self.keeper.brief.lend_after, self.movement.worked_at or self.keeper.brief.clock
+  return lend_after ~= nil and system.steady_clock() >= math.max(worked_at, self.notes.since) + lend_after
+end
+
+---@param values table<string, integer|string> For its record. It adds its own.
+function Placement:describe(values)
+  local notes = self.notes
+  local function flag(is_set) return is_set and 1 or 0 end
+  local is_resting = notes.failed_at and system.steady_clock() < notes.failed_at + RETRY_SECONDS
+  values.can_yield = flag(self.record.preempt == "requeue" or not (is_resting or self:obstacle()))
+  values.out, values.by_hand, values.pause_failed =
+    flag(notes.state == "paused"), flag(notes.is_by_hand), flag(notes.failed_at)
+  values.staying, values.yields_to = self.movement.staying >> 20 << 20, math.tointeger(tonumber(notes.yields_to or 0))
+  values.ran_since, values.borrowed_at = notes.ran_since, notes.borrowed_at or 0
+  values.lends = flag(notes.is_asleep or (notes.state == "present" and self:is_idle()))
+  values.wakes, values.time_left = flag(notes.is_asleep and self.movement.wants_gpu), 0
+  if notes.stopped_at and self.keeper.notes.limit then
+    values.deadline, values.time_left = 0, math.ceil(math.max(self.keeper:time_left(), 1)) * 1000000
+  end
+  if notes.state ~= "present" and (values.state == "running" or values.state == "lingering") then
+    values.state = notes.state == "paused" and notes.is_asleep and "asleep" or notes.state
+  end
+end
+
+---@param line string
+function Placement:say(line)
+  if line ~= self.notes.said then
+    self.notes.said = require("cudev.util.text").clip(line, 200)
+    self.keeper:say(line)
+  end
+end
+
+---The notes come first, so a keeper that takes over asks the job for the same.
+---@param event string
+---@return boolean has_happened
+function Placement:happen(event)
+  local notes, now = self.notes, system.steady_clock()
+  local state = STATES[notes.state][event]
+  if not state then
+    return false
+  elseif state == "pausing" then
+    notes.stopped_at, notes.failed_at = now, nil
+  elseif state == "paused" then
+    notes.pauses = notes.pauses + 1
+  elseif state == "resuming" then
+    notes.yields_to, notes.is_asleep, notes.is_by_hand = nil, nil, nil
+  else
+    notes.paused, notes.stopped_at = self:seconds_paused(), nil
+  end
+  notes.state, notes.since, self.asked = state, now, nil
+  self.keeper:publish()
+  self:ring_dispatcher()
+  return true
+end
+
+---A resumption is a grant like any other: it is published first, and then the ledger is read again.
+---@return boolean has_conflict
+function Placement:has_conflict()
+  local own = self.record
+  local others = Holdings.new(tables.filter(ledger.read(), function(record) return record.id ~= own.id end), true)
+  local leases = tables.filter(
+    others.leases[own.gpus[1]] or {},
+    function(lease) return not tables.set(lease.within)[own.id] end
+  )
+  local promised = own.share or math.huge
+  for _, lease in ipairs(leases) do
+    promised = promised + (lease.share or math.huge)
+  end
+  return leases[1] ~= nil and promised > (own.capacity or 0)
+end
+
+---@param borrows boolean
+function Placement:resume(borrows)
+  local notes = self.notes
+  if notes.state ~= "paused" or notes.is_by_hand then
+    return
+  end
+  self.keeper.lease:publish({ out = 0 })
+  if select(2, pcall(self.has_conflict, self)) ~= false then
+    return self.keeper:publish()
+  end
+  notes.ran_since, notes.borrowed_at = records.now(), borrows and records.now() or nil
+  self:happen("resume")
+end
+
+---@param key string? Of the request that it yields to.
+---@return boolean is_pausing
+function Placement:pause(key)
+  self:read_movement(true)
+  local obstacle = self:obstacle()
+  if self.notes.state == "present" and obstacle then
+    self.notes.failed_at = system.steady_clock()
+    self:say("this job cannot be paused: " .. obstacle)
+  elseif self.notes.state == "present" then
+    self.notes.yields_to, self.notes.is_asleep = key, key ~= nil and self:is_idle() or nil
+    self:happen("pause")
+  end
+  return not obstacle
+end
+
+---@param line string
+function Placement:obey(line)
+  local word, value = line:match("^(%l+) ?(%d*)$")
+  local keeper, notes = self.keeper, self.notes
+  if
+    word == "yield"
+    and self.record.preempt == "requeue"
+    and keeper.notes.state == "running"
+    and not self:is_idle()
+  then
+    notes.yields_to, keeper.notes.is_preempted = value, true
+    keeper:happen("stopped", "it yields its GPUs, and will be queued again")
+  elseif word == "yield" and keeper.notes.state == "running" then
+    self:pause(value)
+  elseif word == "pause" then
+    notes.is_by_hand = self:pause(nil) or nil
+  elseif word == "unpause" then
+    notes.is_by_hand = nil
+    self:ring_dispatcher()
+  elseif word == "resume" or word == "borrow" then
+    self:resume(word == "borrow")
+  elseif word == "own" then
+    notes.borrowed_at = nil
+  end
+end
+
+---@param with_room boolean? Also asks how much the host has.
+function Placement:read_movement(with_room)
+  if self.account then
+    self.movement = self.account:movement()
+    self.account:set_borrowing(self.notes.borrowed_at ~= nil)
+  end
+  if self.account and with_room and self.notes.state == "present" then
+    self.has_room = self.movement.movable == 0 or cap.host_room(self.record.pid) >= self.movement.movable
+  end
+end
+
+---Asks the job's processes for what its state calls for, once, and follows what they do.
+function Placement:look()
+  local notes = self.notes
+  if not self.account then
+    return
+  elseif notes.state ~= self.asked and (notes.state == "pausing" or notes.state == "paused") then
+    if self.account:movement().state == "running" then
+      self.account:request_pause(PAUSE_TIMEOUT)
+    end
+  elseif notes.state ~= self.asked then
+    self.account:request_resume()
+  end
+  self.asked = notes.state
+  self:read_movement()
+  local movement = self.movement
+  if notes.state == "pausing" and movement.state == "failed" then
+    notes.failed_at = system.steady_clock()
+    self:say("this job could not be paused, and goes on: " .. tostring(movement.problem))
+    self:happen("gave_up")
+  elseif notes.state == "pausing" and movement.state == "paused" then
+    self:happen("moved_out")
+  elseif notes.state == "resuming" and movement.state == "running" then
+    self:happen("moved_in")
+  elseif notes.state == "resuming" and movement.problem and not notes.failed_at then
+    self:say("this job waits to be resumed: " .. movement.problem)
+  elseif notes.is_asleep and movement.wants_gpu then
+    self:wake()
+  end
+  if notes.state ~= self.asked then
+    return self:look()
+  end
+end
+
+---Its GPU is its own, so it takes that back at once if nobody is there.
+function Placement:wake()
+  if not self.record.wakes then
+    self:resume(false)
+    self.keeper:publish()
+    self:ring_dispatcher()
+    self.account:announce(self.notes.is_asleep and "waiting for the GPU, which was lent to another job" or nil)
+  end
+end
+
+---@return boolean is_heard
+function Placement:ring_dispatcher()
+  local folder = self.keeper.brief.store
+  return folder ~= nil
+    and system.tell(select(2, require("cudev.jobs.dispatch").paths(folder, self.record.server)), "\n")
+end
+
+function Placement:do_chores()
+  local notes, brief = self.notes, self.keeper.brief
+  self:read_movement(true)
+  if self.movement.unmovable then
+    self:say(("this job has used %s, so it will not be paused any more"):format(self.movement.unmovable))
+  end
+  if notes.state == "paused" and system.steady_clock() > notes.since + PROMISE_SECONDS then
+    notes.yields_to = nil
+  end
+  if self.account and not self.record.wakes then
+    self.account:announce(nil)
+  end
+  local bell = select(2, require("cudev.jobs.dispatch").paths(brief.store, self.record.server))
+  if not system.tell(bell, "") then
+    require("cudev.jobs.yielder").start(brief.store, self.record.server, brief.folders)
+  end
+end
+
+return Placement

@@ -1,0 +1,167 @@
+-- The dispatcher of a user's jobs that may have to yield, runs among them. It publishes their ranks, and the needs of
+-- those that are paused; it reads the plan, and tells their keepers. It is there only while such a job is.
+
+local Holdings = require("cudev.lease.holdings")
+local Urgency = require("cudev.schedule.urgency")
+local dispatch = require("cudev.jobs.dispatch")
+local failure = require("cudev.util.failure")
+local ledger = require("cudev.lease.ledger")
+local processes = require("cudev.util.processes")
+local records = require("cudev.lease.records")
+local rules = require("cudev.pick.rules")
+local schedule = require("cudev.schedule")
+local shim = require("cudev.jobs.shim")
+local system = require("cudev.core").system
+local tables = require("cudev.util.tables")
+local worlds = require("cudev.lease.worlds")
+
+local yielder = {}
+
+---Seconds between two glances at the ledger, and between two rounds when it shows no change.
+local POLL, ROUND = 0.05, 1
+local MOST_STAYING = require("cudev.schedule.shares").MOST_STAYING
+
+---@param folder string The store's.
+---@param server string
+---@param folders string[] The ledger's.
+function yielder.start(folder, server, folders)
+  local store <close> = require("cudev.jobs.open").store(folder, 0.05)
+  local lock <close> = store:lock(dispatch.lock_of(server))
+  if lock then
+    store:subfolder("dispatchers")
+    local variables = require("cudev.jobs.launch").outside_variables()
+    local call = { "cudev.jobs.yielder_main", folder, server, table.unpack(folders) }
+    shim.start({ mode = "dispatch", variables = variables, call = call, descriptors = { [shim.LOCK] = lock } })
+  end
+end
+
+---The site's rank can change while a job runs. A refusal cannot keep one that has started from its GPU.
+---@param record cudev.Record
+---@param site_rules cudev.Rules?
+---@param asker cudev.Asker
+---@return cudev.Need entry
+local function entry_of(record, site_rules, asker)
+  local request = { count = #record.gpus, share = record.share, preempt = record.preempt }
+  request.priority, request.cap = math.tointeger(tonumber(record.priority or "")) or 0, record.cap and record.share
+  request["for"] = record.deadline and (record.deadline - record.since) // 1000000 or nil
+  local own = { note = record.note, command = function() return { record.command } end }
+  local only_priority = site_rules and { path = site_rules.path, priority = site_rules.priority }
+  local entry = require("cudev.pick.needs").blocked(request)
+  entry.rank = rules.judge(only_priority, request, tables.merge(asker, own)).rank
+  entry.id, entry.lease, entry.key = record.id, record.id, records.key_of(record.uid, record.id)
+  entry.position = (record.asked or record.since) / 1e6
+  entry.since, entry.asked = entry.position, entry.position
+  if
+    record.out
+    and not record.by_hand
+    and (record.state == "paused" or (record.state == "asleep" and record.wakes))
+  then
+    entry.resumes, entry.gpus, entry.share = record.id, record.gpus, record.share and { bytes = record.share }
+    entry.is_waking, entry.max_held = record.wakes and true, not record.wakes and record.max_held or nil
+    entry["for"], entry.note = record.time_left and record.time_left / 1e6, record.note
+    entry.program = records.program_of({ (record.command or "?"):match("%S*") })
+    entry.preempt = (record.staying or 0) <= MOST_STAYING and not record.wakes and record.preempt or nil
+  end
+  return entry
+end
+
+---@class cudev.Yielder
+---@field server string
+---@field notice cudev.Notice
+---@field urgency cudev.Urgency
+---@field urgent string? The lease that is.
+---@field gpu_hours fun(): number
+local Yielder = {}
+Yielder.__index = Yielder
+
+---A paused lease whose remains make its GPU busy is not in its own way.
+---@param found cudev.Records
+---@return cudev.Holdings
+function Yielder:holdings_in(found)
+  local seen = tables.map(
+    found,
+    function(record)
+      return record.server == self.server and record.out and tables.merge(record, { staying = 0 }) or record
+    end
+  )
+  return Holdings.new(seen, true)
+end
+
+---@param record cudev.Record
+---@param world cudev.World
+---@param plan cudev.Plan
+---@return string? order
+local function order_for(record, world, plan)
+  local start = tables.find(plan.starts, function(each) return each.need.resumes == record.id end)
+  local tenure = tables.find(world.leases, function(each) return each.id == record.id end)
+  local function is_owed_it(need)
+    local has_borrowed = require("cudev.schedule.yields").has_borrowed_from(need, tenure --[[@as cudev.Tenure]])
+    return has_borrowed and tables.find(record.gpus, function(uuid) return tables.set(need.gpus)[uuid] end)
+  end
+  local function is_lent(other) return other.is_out and other.gpus[1] == record.gpus[1] and other.is_lending end
+  if start then
+    return start.borrows and "borrow" or "resume"
+  elseif plan.yields[record.id] and not record.yields_to then
+    return "yield " .. plan.yields[record.id].key
+  elseif tenure and tenure.preempt and tenure.borrowed_at then
+    return not (tables.find(world.waiting, is_owed_it) or tables.find(world.leases, is_lent)) and "own" or nil
+  end
+end
+
+---@return cudev.Records? found nil once it has no lease to look after.
+function Yielder:round()
+  local found = ledger.read()
+  local own = tables.filter(
+    found,
+    function(record) return record.server == self.server and record.uid == system.uid() end
+  )
+  if not own[1] then
+    return nil
+  end
+  local holdings, site_rules = self:holdings_in(found), failure.catch(rules.read)
+  local asker = require("cudev.pick.terms").asker("run", {}, nil, holdings:count_held(system.uid()))
+  local entries = tables.map(own, function(record) return entry_of(record, site_rules, asker) end)
+  local world = worlds.of(found, holdings, {}, function(name) return not self.notice.names[name] end)
+  for position, record in ipairs(own) do
+    entries[position].is_urgent = record.id == self.urgent and record.out and true or nil
+    for _, uuid in ipairs(record.gpus) do
+      world.gpus[uuid] = world.gpus[uuid] or record.capacity or 0
+    end
+  end
+  worlds.add_entries(world, holdings, entries)
+  local plan = schedule.plan(world)
+  for _, record in ipairs(own) do
+    local order = order_for(record, world, plan)
+    if order then
+      ledger.ring(record.file, order)
+    end
+  end
+  local first = plan.firsts[system.uid()]
+  local waiting = first and first.id == first.resumes and first.id or nil
+  self.urgent = self.urgency:look(waiting, first, world) and waiting or nil
+  self.notice:publish(entries, world.gpus)
+  return found
+end
+
+---@param folder string
+---@param server string
+function yielder.serve(folder, server)
+  local signals = assert(system.catch_signals(processes.SIGNALS.TERM, processes.SIGNALS.INT))
+  local notice <close> = require("cudev.lease.waiters").notice(system.wall_clock(), {})
+  local self = setmetatable({ server = server, notice = notice, urgency = Urgency.new() }, Yielder)
+  local path = select(2, dispatch.paths(folder, server))
+  local bell <close> = failure.check(system.open_fifo(path))
+  local _ <close> = setmetatable({}, { __close = function() os.remove(path) end })
+  for found in function() return self:round() end do
+    local wakes = system.steady_clock() + ROUND
+    notice:touch()
+    repeat
+      local is_rung, is_told_to_end = system.await_readable(POLL, bell, signals)
+      if is_told_to_end then
+        return
+      end
+    until (is_rung and system.read_once(bell)) or ledger.has_changed(found) or system.steady_clock() >= wakes
+  end
+end
+
+return yielder
