@@ -3,6 +3,7 @@
 
 ---@class cudev.CapBinding
 ---@field has_auditing true? Whether the C library's loader reads LD_AUDIT.
+---@field has_gate boolean Whether a job can be paused on this processor.
 local binding = {}
 
 ---One process on one GPU. src/cap/account/file.h explains the totals.
@@ -17,11 +18,40 @@ local binding = {}
 ---@field correction integer
 ---@field seen integer Changes with the correction, and when the entry changes hands or a context ends.
 
+---A living process that uses CUDA, in a job that can be paused.
+---@class cudev.CapMember
+---@field pid integer In its own namespace.
+---@field is_in boolean
+---@field is_out boolean
+---@field movable integer
+---@field problem string? With the present order.
+---@field unmovable string?
+---@field wanted_by string?
+---@field awaits_right boolean
+
+---@class cudev.CapOrders
+---@field is_to_pause boolean
+---@field overdue number Seconds since the last pause's time ran out.
+---@field worked_at number?
+---@field members cudev.CapMember[]
+
 ---@class cudev.CapFile
 local File = {}
 
----@return integer bytes
+---@return integer? bytes
 function File:limit() end
+
+---@param seconds number? To pause within; nil to resume.
+function File:order(seconds) end
+
+---@param is_borrowing boolean
+function File:set_borrowing(is_borrowing) end
+
+---@param line string?
+function File:announce(line) end
+
+---@return cudev.CapOrders
+function File:movement() end
 
 ---@return table<string, integer> bytes By UUID.
 function File:counted() end
@@ -43,9 +73,10 @@ function File:close() end
 
 ---@param path string It must not exist.
 ---@param uuids string[]
----@param bytes integer
+---@param bytes integer?
+---@param is_movable boolean?
 ---@return true?, string?
-function binding.create(path, uuids, bytes) end
+function binding.create(path, uuids, bytes, is_movable) end
 
 ---@param path string
 ---@return cudev.CapFile?, string?

@@ -7,6 +7,9 @@
 #define CUuuid own_CUuuid
 #define CUmemLocation own_CUmemLocation
 #define CUmemAllocationProp own_CUmemAllocationProp
+#define CUmemAccessDesc own_CUmemAccessDesc
+#define CUarrayMapInfo own_CUarrayMapInfo
+#define CUipcMemHandle own_CUipcMemHandle
 #define CUmemPoolProps own_CUmemPoolProps
 #define CUDA_MEM_ALLOC_NODE_PARAMS own_CUDA_MEM_ALLOC_NODE_PARAMS
 #define CUDA_ARRAY_DESCRIPTOR own_CUDA_ARRAY_DESCRIPTOR
@@ -19,6 +22,9 @@
 #undef CUuuid
 #undef CUmemLocation
 #undef CUmemAllocationProp
+#undef CUmemAccessDesc
+#undef CUarrayMapInfo
+#undef CUipcMemHandle
 #undef CUmemPoolProps
 #undef CUDA_MEM_ALLOC_NODE_PARAMS
 #undef CUDA_ARRAY_DESCRIPTOR
@@ -39,6 +45,11 @@ SAME_FIELD(CUmemLocation, type);
 SAME_FIELD(CUmemLocation, id);
 SAME_SIZE(CUmemAllocationProp);
 SAME_FIELD(CUmemAllocationProp, location);
+SAME_SIZE(CUmemAccessDesc);
+SAME_FIELD(CUmemAccessDesc, location);
+SAME_FIELD(CUmemAccessDesc, flags);
+SAME_SIZE(CUarrayMapInfo);
+SAME_FIELD(CUarrayMapInfo, memHandle);
 SAME_SIZE(CUmemPoolProps);
 SAME_FIELD(CUmemPoolProps, allocType);
 SAME_FIELD(CUmemPoolProps, location);

@@ -28,19 +28,19 @@ size_t fake_peak(void);
 void fake_program_calls(const char *call);
 
 /* Those that the cap neither replaces nor makes. */
-#define OTHER_CALLS(X)                                                    \
-    X(cuInit, (unsigned))                                                 \
-    X(cuMemAlloc_v9, (void))                                              \
-    X(cuMemFree_v9, (void))                                               \
-    X(cuDeviceGetDevResource, (int, void *, unsigned))                    \
-    X(cuDevResourceGenerateDesc, (CUdevResourceDesc *, void *, unsigned)) \
-    X(cuCtxFromGreenCtx, (CUcontext *, CUgreenCtx))                       \
-    X(cuCtxSetCurrent, (CUcontext))                                       \
-    X(cuStreamCreate, (CUstream *, unsigned))                             \
-    X(cuStreamBeginCapture_v2, (CUstream, unsigned))                      \
-    X(cuStreamEndCapture, (CUstream, CUgraph *))                          \
-    X(cuMemPoolSetAttribute, (CUmemoryPool, unsigned, void *))            \
-    X(cuMemAddressReserve, (CUdeviceptr *, size_t, size_t, CUdeviceptr, unsigned long long))
+#define OTHER_CALLS(X)                                                                               \
+    X(cuInit, (unsigned))                                                                            \
+    X(cuMemAlloc_v9, (void))                                                                         \
+    X(cuMemFree_v9, (void))                                                                          \
+    X(cuDeviceGetDevResource, (int, void *, unsigned))                                               \
+    X(cuDevResourceGenerateDesc, (CUdevResourceDesc *, void *, unsigned))                            \
+    X(cuCtxFromGreenCtx, (CUcontext *, CUgreenCtx))                                                  \
+    X(cuMemPoolSetAttribute, (CUmemoryPool, unsigned, void *))                                       \
+    X(cuModuleLoadData, (void **, const void *))                                                     \
+    X(cuModuleGetFunction, (void **, void *, const char *))                                          \
+    X(cuModuleUnload, (void *))                                                                      \
+    X(cuLaunchKernel, (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
+                       CUstream, void **, void **))
 
 #define ALL_CALLS(X) CAP_CALLS(X) OTHER_CALLS(X)
 
@@ -79,6 +79,9 @@ static inline query query_for(const char *symbol)
                     {"cuDeviceGetDevResource", 12040},
                     {"cuDevResourceGenerateDesc", 12040},
                     {"cuStreamGetDevice", 12080},
+                    {"cuMulticastBindMem", 12010},
+                    {"cuStreamBeginCaptureToGraph", 12030},
+                    {"cuStreamBeginCaptureToGraph_ptsz", 12030},
                     {"cuMemGetMemPool", 13000},
                     {"cuMemGetDefaultMemPool", 13000}};
     query asked = {.version = 12000, .flags = strstr(symbol, "_ptsz") ? PER_THREAD_FLAG : 0};

@@ -17,6 +17,26 @@ function capped.account(mib, uuids)
   return path
 end
 
+---A new account for a job that can be paused, on the first GPU, and by default with no cap.
+function capped.movable(mib)
+  local path = helper.path("account")
+  cap.create(path, { capped.uuids[1] }, mib and mib * capped.MIB, true)
+  return path
+end
+
+---Waits until an open account's movement has those values, and gives it.
+function capped.await_movement(account, wanted, seconds)
+  local seen
+  local function matches()
+    seen = account:movement()
+    return not tables.find(tables.keys(wanted), function(name) return seen[name] ~= wanted[name] end)
+  end
+  if not pcall(helper.await, matches, seconds or 20) then
+    require("luassert").same(wanted, seen)
+  end
+  return seen
+end
+
 ---The MiB that are counted, by default on the first GPU.
 function capped.counted(path, uuid)
   local account <close> = cap.open(path)

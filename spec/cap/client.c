@@ -2,10 +2,22 @@
  *   usage: client HOW STEP...
  * HOW is dlsym, lookup or lookup_v2 (the two cuGetProcAddress), or linked if it was built with -DLINKED. A
  * step is one argument, such as "take plain 100", with sizes in MiB. Each prints a line: the driver's result,
- * or a figure. */
+ * or a figure.
+ *
+ * For a job that is paused, on either driver (the fake's memory is the host's, so take tens of MiB):
+ *   "retain 0"        starts CUDA
+ *   "take plain 8"    takes memory; so do the kinds small (in KiB, and it stays), pitched, mapping,
+ * two_mappings "pattern"         writes a pattern into all that is held of those kinds, with stretches of
+ * zeros "await FILE"      waits, with no CUDA call, until the file exists "launch"          starts a kernel
+ * that adds 1 to each word of the pattern, and does not wait for it "work FILE"       launches and waits,
+ * again and again, until the file exists "check"           gives the number of words that are wrong, or -1 if
+ * a call fails "take managed 8"  makes the job unmovable "on_term exit"    a handler of SIGTERM that calls
+ * exit(7); with "on_term flag", main returns 7 after its step and on the fake alone, "endless FILE" starts a
+ * kernel that runs until the file exists. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -117,6 +129,9 @@ static CUresult map(taking *taken, CUdeviceptr start)
     if (!start)
         CU(cuMemAddressReserve)(&start, taken->bytes, 0, 0, 0);
     result = CU(cuMemMap)(start, taken->bytes, 0, handle, 0);
+    if (result == CUDA_SUCCESS)
+        result = CU(cuMemSetAccess)(start, taken->bytes,
+                                    &(CUmemAccessDesc){here(), CU_MEM_ACCESS_FLAGS_PROT_READWRITE}, 1);
     taken->pointer = last_mapping = start;
     return result ? result : CU(cuMemRelease)(handle);
 }
@@ -402,6 +417,8 @@ static CUresult create_green(void)
     return CU(cuStreamCreate)(&stream, NON_BLOCKING);
 }
 
+#include "spec/cap/pause_steps.h"
+
 static long context_step(const char *verb, const char *word, long number)
 {
     if (IS(verb, "retain")) {
@@ -517,22 +534,24 @@ static long step(const char *verb, const char *word, long number)
     if (IS(verb, "exec"))
         return execlp("sh", "sh", "-c", "echo 0; sleep 100", NULL);
     if (IS(verb, "await")) { /* a file */
-        while (access(word, F_OK) != 0)
+        while (access(word, F_OK) != 0 && !is_signalled)
             usleep(500);
         return 0;
     }
     if (IS(verb, "stay"))
         return pause();
+    if (pause_step(verb, word, &result))
+        return result;
     return context_step(verb, word, number);
 }
 
 int main(int count, char **arguments)
 {
     load(arguments[1]);
-    for (int i = 2; i < count; i++) {
+    for (int i = 2; i < count && !is_signalled; i++) {
         char *rest = arguments[i], *verb = strsep(&rest, " "), *word = rest ? strsep(&rest, " ") : "";
         printf("%ld\n", step(verb, word, strtol(rest ? rest : word, NULL, 10)));
         fflush(stdout);
     }
-    return 0;
+    return is_signalled ? SIGNALLED : 0;
 }

@@ -5,6 +5,7 @@
  *   table/     this process's allocations, by the driver's pointers and handles
  *   cuda/      what stands in for libcuda's functions
  *   nvml/      and for those of libnvidia-ml
+ *   pause/     the gate before libcuda, and memory that can move to the host, for a job that can be paused
  *   support/   locks, messages, and a C library. The program's own cannot be called from here. */
 #include <string.h>
 #include <unistd.h>

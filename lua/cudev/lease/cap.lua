@@ -5,6 +5,7 @@
 
 local failure = require("cudev.util.failure")
 local files = require("cudev.util.files")
+local pause_state = require("cudev.lease.pause_state")
 local tables = require("cudev.util.tables")
 
 local cap = {}
@@ -87,12 +88,30 @@ function cap.obstacle(program)
   return nil
 end
 
+---Why a job cannot be made pausable here, or nil.
+---@param program string? The job's first word.
+---@return string?
+function cap.pause_obstacle(program)
+  local obstacle = cap.obstacle(program)
+  if not obstacle and not binding().has_gate then
+    return "a job can be paused only on x86-64 and arm64"
+  end
+  return obstacle
+end
+
+---The bytes that could move to the host, while it and that process's control groups keep a tenth of their memory free.
+---@param pid integer? By default, this process.
+---@return integer
+function cap.host_room(pid) return require("cudev.lease.pause_room").of(pid) end
+
 ---Makes a lease's account, which only its owner can read. Deleting it is the caller's job.
 ---@param path string It must not exist.
 ---@param uuids string[]
----@param bytes integer The cap on each of those GPUs.
-function cap.create(path, uuids, bytes)
-  local made, problem = binding().create(path, uuids, bytes)
+---@param bytes integer? The cap on each of those GPUs, if there is one.
+---@param is_movable boolean? Whether the job can be paused. It must then have one GPU.
+function cap.create(path, uuids, bytes, is_movable)
+  assert(not is_movable or #uuids == 1, "a job that can be paused has one GPU")
+  local made, problem = binding().create(path, uuids, bytes, is_movable)
   if not made then
     failure.raise("IO", "cannot make the cap's account %s: %s", path, problem)
   end
@@ -155,12 +174,12 @@ function cap.without_ended(environment)
 end
 
 ---@class cudev.CapAccount
----@field bytes integer The cap on each GPU.
+---@field bytes integer? The cap on each GPU, if there is one.
 ---@field package file cudev.CapFile
 local Account = {}
 Account.__index = Account
 
----What the lease's living processes hold, as the cap counts it.
+---What the lease's living processes hold, as the cap counts it. That includes what a pause has moved to the host.
 ---@return table<string, integer> bytes By UUID.
 function Account:counted() return self.file:counted() end
 
@@ -210,6 +229,30 @@ function Account:correct(sample)
     end
   end
   return parts
+end
+
+---Asks the job's processes, present and future, to shut the gate and move to the host. Asking again tries again.
+---@param seconds number After which one that has not done so gives up, and goes on.
+function Account:request_pause(seconds) self.file:order(assert(seconds)) end
+
+---Asks them to move back and open the gate. One that finds no room tries again by itself.
+function Account:request_resume() self.file:order(nil) end
+
+---While the job is borrowing, a call that would make it unmovable waits.
+---@param is_borrowing boolean
+function Account:set_borrowing(is_borrowing) self.file:set_borrowing(is_borrowing) end
+
+---Each process that has a call waiting writes the line once, on its own standard error.
+---@param line string? nil takes it away.
+function Account:announce(line) self.file:announce(line) end
+
+---@return cudev.Movement
+function Account:movement()
+  local held = 0
+  for _, bytes in pairs(self:counted()) do
+    held = held + bytes
+  end
+  return pause_state.movement(self.file:movement(), held)
 end
 
 function Account:close() self.file:close() end

@@ -35,6 +35,16 @@ static bool is_to_fail(const char *call)
     return (place && strtol(place, NULL, 10) == count) || (name && strcmp(name, call) == 0);
 }
 
+bool fails_on_host(const char *call)
+{
+    if (!started || forked || *programs_call)
+        return false;
+    pthread_mutex_lock(&mutex);
+    bool fails = depth == 0 && is_to_fail(call);
+    pthread_mutex_unlock(&mutex);
+    return fails;
+}
+
 CUresult enter(const char *call)
 {
     if (!started || forked)

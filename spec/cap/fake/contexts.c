@@ -30,7 +30,7 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, int device)
 CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total)
 {
     ENTER_CONTEXT;
-    *free_bytes = GPU_BYTES - held[current->device];
+    *free_bytes = free_on(current->device);
     *total = GPU_BYTES;
     return CUDA_SUCCESS;
 }

@@ -1,6 +1,10 @@
-/* A libcuda.so.1 that only keeps count of memory: three GPUs of 16 GiB, whose contexts take 256 MiB. Their
- * UUIDs are a0 sixteen times, a1 and a2; FAKE_FIRST_GPU shifts the ordinals, as CUDA_VISIBLE_DEVICES would.
- * Like the real one it hands a freed address out again at once, and refuses to work in a forked child. */
+/* A libcuda.so.1 with three GPUs of 16 GiB, whose contexts take 256 MiB. Their UUIDs are a0 sixteen times, a1
+ * and a2; FAKE_FIRST_GPU shifts the ordinals, as CUDA_VISIBLE_DEVICES would. Like the real one it hands a
+ * freed address out again at once, and refuses to work in a forked child.
+ *
+ * Plain memory and mappings are the host's own pages, so that work on what is not mapped faults. Other memory
+ * is only counted. Each process has the GPUs to itself, but for the MiB that the file FAKE_STRANGER names. It
+ * keeps the MiB that it holds of the first in the file FAKE_HELD. */
 #ifndef CUDEV_SPEC_CAP_FAKE_FAKE_H
 #define CUDEV_SPEC_CAP_FAKE_FAKE_H
 
@@ -20,9 +24,10 @@ typedef struct thing {
     size_t size;            /* that it asked for */
     size_t used, threshold; /* of a pool */
     struct thing *context, *pool;
-    struct thing *next; /* a graph's nodes */
-    CUdeviceptr mapped_at;
-    bool is_managed; /* a pool */
+    struct thing *next;    /* a graph's nodes */
+    char *memory;          /* NULL if it is only counted */
+    CUdeviceptr mapped_at; /* of a mapping, whose `pool` is its handle */
+    bool is_managed;       /* a pool */
 
     /* Of a stream, and of its capture. */
     bool is_blocking, is_invalidated;
@@ -38,6 +43,7 @@ extern int things_used;
 extern size_t held[GPUS];
 extern _Thread_local thing *current;
 
+size_t free_on(int device);
 bool resize(thing *of, size_t bytes);
 
 /* `out` is a handle of any type. */
@@ -59,6 +65,9 @@ static inline int device_at(CUmemLocation place)
 
 CUresult enter(const char *call);
 void leave(const CUresult *entered);
+
+/* Whether a request of the host's is one of the cap's own, and is to fail. */
+bool fails_on_host(const char *call);
 
 #define TRY(expression)                \
     do {                               \
@@ -82,6 +91,14 @@ CUresult unsafe_call(void);
 
 thing *context_of(CUstream stream);
 thing *capture_of(CUstream stream);
+
+/* kernels.c */
+
+/* Runs the kernels that have been launched in that stream, or with NULL in any. */
+void finish_kernels(CUstream stream);
+
+/* Waits, with the driver unlocked, for a kernel that has not ended. */
+void await_endless_kernel(void);
 
 /* pools.c */
 

@@ -1,4 +1,6 @@
-/* Memory of a context; and handles, with their mappings. */
+/* Memory of a context. */
+#include <sys/mman.h>
+
 #include "spec/cap/fake/fake.h"
 
 /* NOLINTBEGIN(misc-unused-parameters) */
@@ -7,7 +9,12 @@ CUresult cuMemAlloc_v2(CUdeviceptr *pointer, size_t bytes)
 {
     ENTER_CONTEXT;
     TRY(unsafe_call());
-    return make_here(pointer, bytes, bytes);
+    TRY(make_here(pointer, bytes, bytes));
+    thing *made = (thing *)*pointer;
+    made->memory =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    *pointer = (uintptr_t)made->memory;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemAllocManaged(CUdeviceptr *pointer, size_t bytes, unsigned flags)
@@ -28,6 +35,10 @@ CUresult cuMemFree_v2(CUdeviceptr pointer)
 {
     ENTER;
     TRY(unsafe_call());
+    finish_kernels(NULL);
+    for (thing *each = things; pointer && each < things + things_used; each++)
+        if (each->context && (uintptr_t)each->memory == pointer)
+            return drop((uintptr_t)each);
     return pointer ? drop(pointer) : CUDA_SUCCESS;
 }
 
@@ -77,61 +88,31 @@ CUresult cuMipmappedArrayDestroy(CUmipmappedArray array)
     return cuMemFree_v2((uintptr_t)array);
 }
 
-CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
-                     const CUmemAllocationProp *properties, unsigned long long flags)
+CUresult cuMemHostAlloc(void **memory, size_t bytes, unsigned flags)
 {
-    ENTER;
-    return make(handle, (thing){.device = device_at(properties->location)}, bytes);
+    ENTER_CONTEXT;
+    TRY(unsafe_call());
+    *memory = malloc(bytes);
+    return *memory ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
+CUresult cuMemFreeHost(void *memory)
 {
     ENTER;
-    return drop(handle);
-}
-
-CUresult cuMemAddressReserve(CUdeviceptr *start, size_t bytes, size_t alignment, CUdeviceptr wish,
-                             unsigned long long flags)
-{
-    ENTER;
-    static CUdeviceptr next = GPU_BYTES;
-    *start = next;
-    next += bytes;
+    free(memory);
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemMap(CUdeviceptr start, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle,
-                  unsigned long long flags)
+CUresult cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *bytes, CUdeviceptr address)
 {
     ENTER;
-    ((thing *)handle)->references++;
-    ((thing *)handle)->mapped_at = start;
-    return CUDA_SUCCESS;
+    return NOT_FOUND;
 }
 
-CUresult cuMemUnmap(CUdeviceptr start, size_t bytes)
+CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr pointer)
 {
     ENTER;
-    for (thing *each = things; each < things + things_used; each++) {
-        if (each->mapped_at >= start && each->mapped_at < start + bytes) {
-            each->mapped_at = 0;
-            drop((uintptr_t)each);
-        }
-    }
     return CUDA_SUCCESS;
-}
-
-CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *address)
-{
-    ENTER;
-    for (thing *each = things; each < things + things_used; each++) {
-        if (each->mapped_at && (uintptr_t)address - each->mapped_at < each->bytes) {
-            each->references++;
-            *handle = (uintptr_t)each;
-            return CUDA_SUCCESS;
-        }
-    }
-    return CUDA_ERROR_INVALID_VALUE;
 }
 
 /* NOLINTEND(misc-unused-parameters) */

@@ -132,6 +132,39 @@ CUresult cuStreamEndCapture(CUstream handle, CUgraph *graph)
     return *graph ? CUDA_SUCCESS : CAPTURE_INVALIDATED;
 }
 
+CUresult cuStreamBeginCapture_v2_ptsz(CUstream stream, unsigned mode)
+{
+    ENTER;
+    return cuStreamBeginCapture_v2(stream, mode);
+}
+
+CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph, const CUgraphNode *nodes,
+                                     const CUgraphEdgeData *edges, size_t count, unsigned mode)
+{
+    ENTER;
+    return cuStreamBeginCapture_v2(stream, mode);
+}
+
+CUresult cuStreamBeginCaptureToGraph_ptsz(CUstream stream, CUgraph graph, const CUgraphNode *nodes,
+                                          const CUgraphEdgeData *edges, size_t count, unsigned mode)
+{
+    ENTER;
+    return cuStreamBeginCapture_v2(stream, mode);
+}
+
+CUresult cuStreamEndCapture_ptsz(CUstream stream, CUgraph *graph)
+{
+    ENTER;
+    return cuStreamEndCapture(stream, graph);
+}
+
+CUresult cuStreamDestroy_v2(CUstream stream)
+{
+    ENTER;
+    captures -= capture_of(stream) != NULL;
+    return drop((uintptr_t)stream);
+}
+
 /* Waiting for a stream that is being captured is wrong in every mode. */
 CUresult cuStreamSynchronize(CUstream stream)
 {
@@ -143,15 +176,18 @@ CUresult cuStreamSynchronize(CUstream stream)
     if (is_legacy(stream) && spoil(blocks_legacy_stream))
         return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
     TRY(unsafe_call());
+    finish_kernels(stream);
     trim_default_pools();
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxSynchronize(void)
 {
+    await_endless_kernel();
     ENTER_CONTEXT;
     if (spoil(is_in_this_context))
         return CAPTURE_UNSUPPORTED;
+    finish_kernels(NULL);
     trim_default_pools();
     return CUDA_SUCCESS;
 }

@@ -1,3 +1,7 @@
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "spec/cap/fake/fake.h"
 
 thing things[THINGS];
@@ -12,14 +16,38 @@ size_t fake_peak(void)
     return peak / MIB;
 }
 
+size_t free_on(int device)
+{
+    char text[32] = "";
+    const char *path = getenv("FAKE_STRANGER");
+    FILE *file = path ? fopen(path, "re") : NULL;
+    if (file) {
+        fgets(text, sizeof text, file);
+        fclose(file);
+    }
+    size_t used = held[device] + strtoul(text, NULL, 10) * MIB;
+    return used < GPU_BYTES ? GPU_BYTES - used : 0;
+}
+
+static void publish_held(void)
+{
+    const char *path = getenv("FAKE_HELD");
+    int descriptor = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644) : -1;
+    if (descriptor >= 0) {
+        dprintf(descriptor, "%8zu\n", held[0] / MIB);
+        close(descriptor);
+    }
+}
+
 bool resize(thing *of, size_t bytes)
 {
     if (of->device != HOST) {
-        if (bytes > GPU_BYTES || held[of->device] - of->bytes + bytes > GPU_BYTES)
+        if (bytes > of->bytes && bytes - of->bytes > free_on(of->device))
             return false;
         held[of->device] += bytes - of->bytes;
         if (held[of->device] > peak)
             peak = held[of->device];
+        publish_held();
     }
     of->bytes = bytes;
     return true;
@@ -56,6 +84,8 @@ CUresult drop(uintptr_t handle) /* NOLINT(misc-no-recursion) */
         return CUDA_ERROR_INVALID_VALUE;
     if (--of->references > 0)
         return CUDA_SUCCESS;
+    if (of->memory)
+        munmap(of->memory, of->bytes);
     resize(of, 0);
     if (of->pool) {
         of->pool->used -= of->size;

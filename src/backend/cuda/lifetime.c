@@ -3,10 +3,14 @@
 
 #include "backend/cuda/cuda.h"
 #include "base/attributes.h"
+#include "cap/account/budget.h"
 
+/* A pool's memory would stay on the GPU while the job is paused, so a job that can be paused has none. */
 static cudev_status make_pool(cuda_context *cuda, cudev_error *err)
 {
     int supported = 0;
+    if (cudev_accounts_are_movable(getenv("CUDEV_CAP")))
+        return CUDEV_OK;
     if (!cudev_cuda_attribute(NULL, cuda->ordinal, CUDEV_ATTR_memory_pools_supported, &supported) ||
         !supported)
         return CUDEV_OK;

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <lauxlib.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -56,7 +57,9 @@ static int create(lua_State *L)
 {
     const char *path = luaL_checkstring(L, 1);
     luaL_checktype(L, 2, LUA_TTABLE);
-    cap_file head = {.magic = CAP_MAGIC, .limit = luaL_checkinteger(L, 3), .sheet_count = lua_rawlen(L, 2)};
+    cap_file head = {
+        .magic = CAP_MAGIC, .limit = luaL_optinteger(L, 3, CAP_HUGE), .sheet_count = lua_rawlen(L, 2)};
+    head.movement.is_movable = lua_toboolean(L, 4);
     size_t size = sizeof head + head.sheet_count * sizeof(cap_sheet);
     char *bytes = memset(lua_newuserdatauv(L, size, 0), 0, size);
     memcpy(bytes, &head, sizeof head);
@@ -114,7 +117,11 @@ static void push_uuid(lua_State *L, const cap_sheet *sheet)
 
 static int limit(lua_State *L)
 {
-    lua_pushinteger(L, check_account(L)->file->limit);
+    int64_t bytes = check_account(L)->file->limit;
+    if (bytes == CAP_HUGE)
+        lua_pushnil(L);
+    else
+        lua_pushinteger(L, bytes);
     return 1;
 }
 
@@ -179,6 +186,100 @@ static int correct(lua_State *L)
     return 0;
 }
 
+/* A keeper that is killed between any two of these stores leaves an order that makes sense. */
+static int order(lua_State *L)
+{
+    cap_movement *movement = &check_account(L)->file->movement;
+    bool is_pause = !lua_isnoneornil(L, 2);
+    if (is_pause) {
+        lua_Number seconds = luaL_checknumber(L, 2);
+        luaL_argcheck(L, seconds >= 0, 2, "the time must not be negative");
+        movement->deadline = cap_now() + (int64_t)((seconds < 1e9 ? seconds : 1e9) * CAP_SECOND);
+    }
+    movement->order = (movement->order | 1) + 1 + is_pause;
+    cap_ring(movement);
+    return 0;
+}
+
+static int set_borrowing(lua_State *L)
+{
+    cap_movement *movement = &check_account(L)->file->movement;
+    bool is_borrowing = lua_toboolean(L, 2);
+    if (atomic_exchange(&movement->is_borrowing, is_borrowing) != is_borrowing)
+        cap_ring(movement);
+    return 0;
+}
+
+static int announce(lua_State *L)
+{
+    cap_movement *movement = &check_account(L)->file->movement;
+    const char *line = luaL_optstring(L, 2, NULL);
+    if (movement->line_number % 2 == 1) {
+        if (line && strncmp(line, movement->line, sizeof movement->line - 1) == 0)
+            return 0;
+        movement->line_number++;
+    }
+    if (line) {
+        snprintf(movement->line, sizeof movement->line, "%s", line);
+        movement->line_number++;
+        cap_ring(movement);
+    }
+    return 0;
+}
+
+static void set_boolean(lua_State *L, const char *name, bool value)
+{
+    lua_pushboolean(L, value);
+    lua_setfield(L, -2, name);
+}
+
+static void set_text(lua_State *L, const char *name, const char *text, size_t most)
+{
+    lua_pushlstring(L, text, strnlen(text, most));
+    lua_setfield(L, -2, name);
+}
+
+static void push_member(lua_State *L, const cap_member *member, unsigned current_order)
+{
+    int place = member->place;
+    lua_newtable(L);
+    set_boolean(L, "is_in", place == CAP_IN);
+    set_boolean(L, "is_out", place == CAP_OUT);
+    set_boolean(L, "awaits_right", member->awaiting > 0);
+    set_integer(L, "pid", member->pid);
+    set_integer(L, "movable", member->movable);
+    if (member->wanting > 0)
+        set_text(L, "wanted_by", member->wanted_by, sizeof member->wanted_by);
+    if (member->is_unmovable)
+        set_text(L, "unmovable", member->unmovable, sizeof member->unmovable);
+    if (member->has_problem && member->problem_order == current_order)
+        set_text(L, "problem", member->problem, sizeof member->problem);
+}
+
+static int read_movement(lua_State *L)
+{
+    const cap_account *account = check_account(L);
+    const cap_movement *movement = &account->file->movement;
+    unsigned current_order = movement->order;
+    lua_newtable(L);
+    set_boolean(L, "is_to_pause", cap_is_pause(current_order));
+    lua_pushnumber(L, (lua_Number)(cap_now() - movement->deadline) / CAP_SECOND);
+    lua_setfield(L, -2, "overdue");
+    if (movement->worked_at) {
+        lua_pushnumber(L, (lua_Number)movement->worked_at / CAP_SECOND);
+        lua_setfield(L, -2, "worked_at");
+    }
+    lua_newtable(L);
+    for (unsigned i = 0; i < movement->members_used && i < CAP_MEMBERS; i++) {
+        if (cudev_account_is_locked(account, &movement->members[i].alive)) {
+            push_member(L, &movement->members[i], current_order);
+            lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+        }
+    }
+    lua_setfield(L, -2, "members");
+    return 1;
+}
+
 static int real_path(lua_State *L)
 {
     char resolved[PATH_MAX];
@@ -205,10 +306,19 @@ static int gains_privileges(lua_State *L)
 
 int luaopen_cudev_cap_account(lua_State *L)
 {
-    static const luaL_Reg methods[] = {
-        {"limit", limit},           {"keep", keep},          {"counted", counted},
-        {"entries", entries},       {"correct", correct},    {"close", close_account},
-        {"__close", close_account}, {"__gc", close_account}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"limit", limit},
+                                       {"keep", keep},
+                                       {"counted", counted},
+                                       {"entries", entries},
+                                       {"correct", correct},
+                                       {"close", close_account},
+                                       {"order", order},
+                                       {"set_borrowing", set_borrowing},
+                                       {"announce", announce},
+                                       {"movement", read_movement},
+                                       {"__close", close_account},
+                                       {"__gc", close_account},
+                                       {NULL, NULL}};
     static const luaL_Reg functions[] = {{"create", create},
                                          {"open", open_account},
                                          {"real_path", real_path},
@@ -219,6 +329,7 @@ int luaopen_cudev_cap_account(lua_State *L)
     lua_pushvalue(L, -1);
     lua_setfield(L, -2, "__index");
     luaL_newlib(L, functions);
+    set_boolean(L, "has_gate", CAP_HAS_GATE);
 #ifdef __GLIBC__
     lua_pushboolean(L, true);
     lua_setfield(L, -2, "has_auditing");

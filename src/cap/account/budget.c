@@ -39,6 +39,29 @@ void cudev_accounts_close(cap_accounts *accounts)
         cudev_account_close(&accounts->each[--accounts->count]);
 }
 
+bool cudev_accounts_open_movable(cap_account *account, const char *list)
+{
+    while (*list) {
+        size_t length = strcspn(list, ":");
+        if (!cudev_account_open(account, list, length)) {
+            if (account->file->movement.is_movable)
+                return true;
+            cudev_account_close(account);
+        }
+        list += length + (list[length] == ':');
+    }
+    return false;
+}
+
+bool cudev_accounts_are_movable(const char *list)
+{
+    cap_account account;
+    if (!list || !cudev_accounts_open_movable(&account, list))
+        return false;
+    cudev_account_close(&account);
+    return true;
+}
+
 /* CUDA does not say whether a UUID is a slice's, and NVML on a Jetson gives no prefix. */
 static const char *digits_of(const char *uuid)
 {

@@ -7,9 +7,6 @@
 
 enum { CAP_MAX_ACCOUNTS = 16 };
 
-/* More than any GPU has, and too little for sums to overflow. */
-#define CAP_HUGE ((int64_t)1 << 50)
-
 static inline int64_t cap_round_up(uint64_t bytes, int64_t unit)
 {
     return bytes > CAP_HUGE ? CAP_HUGE : ((int64_t)bytes + unit - 1) / unit * unit;
@@ -24,6 +21,12 @@ typedef struct {
 /* `list` is as CUDEV_CAP has it, and must outlive them. Returns why they cannot all be opened, or NULL. */
 const char *cudev_accounts_open(cap_accounts *accounts, const char *list);
 void cudev_accounts_close(cap_accounts *accounts);
+
+/* Opens the outermost account in `list` whose job can be paused. False if there is none. */
+bool cudev_accounts_open_movable(cap_account *account, const char *list);
+
+/* Whether there is one. `list` may be NULL. */
+bool cudev_accounts_are_movable(const char *list);
 
 typedef struct {
     cap_account *account;

@@ -87,15 +87,20 @@ static void restore_descriptor(cap_account *account)
     }
 }
 
-static struct flock lock_of(const cap_account *account, const cap_entry *entry)
+static struct flock lock_of(const cap_account *account, const void *byte)
 {
-    return (struct flock){.l_type = F_WRLCK, .l_start = (char *)entry - (char *)account->file, .l_len = 1};
+    return (struct flock){.l_type = F_WRLCK, .l_start = (char *)byte - (char *)account->file, .l_len = 1};
 }
 
-/* In doubt, it is. */
-static bool is_alive(const cap_account *account, const cap_entry *entry)
+bool cudev_account_lock(const cap_account *account, const void *byte)
 {
-    struct flock lock = lock_of(account, entry);
+    struct flock lock = lock_of(account, byte);
+    return fcntl(account->descriptor, F_OFD_SETLK, &lock) == 0;
+}
+
+bool cudev_account_is_locked(const cap_account *account, const void *byte)
+{
+    struct flock lock = lock_of(account, byte);
     return fcntl(account->descriptor, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
@@ -104,8 +109,7 @@ cap_entry *cudev_account_claim(cap_account *account, cap_sheet *sheet)
     restore_descriptor(account);
     for (unsigned i = 0; i < CAP_ENTRIES; i++) {
         cap_entry *entry = &sheet->entries[i];
-        struct flock lock = lock_of(account, entry);
-        if (fcntl(account->descriptor, F_OFD_SETLK, &lock) != 0)
+        if (!cudev_account_lock(account, entry))
             continue;
         entry->withdrawn = entry->confirmed;
         entry->refunded = entry->charged;
@@ -140,7 +144,7 @@ int64_t cudev_account_sum(cap_account *account, cap_sheet *sheet, const cap_entr
     restore_descriptor(account);
     sum = 0;
     for (const cap_entry *entry = sheet->entries; entry < end; entry++)
-        if (entry == own || is_alive(account, entry))
+        if (entry == own || cudev_account_is_locked(account, entry))
             sum += held_by(entry);
     return sum;
 }

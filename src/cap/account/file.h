@@ -17,8 +17,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define CAP_MAGIC "cudev cap 1\n"
+#include "cap/account/movement.h"
+
+#define CAP_MAGIC "cudev cap 2\n"
 enum { CAP_ENTRIES = 512, CAP_UUID_BYTES = 60, CAP_EPOCHS = 1 << 16 };
+
+/* More than any GPU has, and too little for sums to overflow. */
+#define CAP_HUGE ((int64_t)1 << 50)
 
 /* The four totals only grow, so two readings bound what the process held at any moment between them. */
 typedef struct {
@@ -40,8 +45,9 @@ typedef struct {
 
 typedef struct {
     char magic[16];
-    int64_t limit; /* on each GPU */
+    int64_t limit; /* on each GPU; CAP_HUGE for none */
     uint64_t sheet_count;
+    cap_movement movement;
     cap_sheet sheets[]; /* one for each GPU */
 } cap_file;
 
@@ -57,6 +63,12 @@ typedef struct {
 /* Returns why it cannot, or NULL. `path` must outlive the account. */
 const char *cudev_account_open(cap_account *account, const char *path, size_t path_length);
 void cudev_account_close(cap_account *account);
+
+/* Locks a byte of the file, until its descriptor and mapping have both gone. False if another has it. */
+bool cudev_account_lock(const cap_account *account, const void *byte);
+
+/* Whether another has it. In doubt, one has. */
+bool cudev_account_is_locked(const cap_account *account, const void *byte);
 
 /* An empty entry for this process, or NULL if none can be had. */
 cap_entry *cudev_account_claim(cap_account *account, cap_sheet *sheet);

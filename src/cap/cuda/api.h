@@ -21,6 +21,9 @@
     X(CUDA_ERROR_LAUNCH_FAILED, 719)                          \
     X(CUDA_ERROR_NOT_SUPPORTED, 801)                          \
     X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                \
+    X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                  \
+    X(CU_MEM_ALLOC_GRANULARITY_MINIMUM, 0)                    \
+    X(CU_STREAM_NON_BLOCKING, 1)                              \
     X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                       \
     X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                      \
     X(CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD, 2)                  \
@@ -57,6 +60,8 @@ typedef struct CUgraphNode_st *CUgraphNode;
 typedef struct CUgraphExec_st *CUgraphExec;
 typedef struct CUexecAffinityParam_st CUexecAffinityParam;
 typedef struct CUctxCreateParams_st CUctxCreateParams;
+typedef struct CUgraphEdgeData_st CUgraphEdgeData;
+typedef struct CUipcMemHandle_st CUipcMemHandle;
 typedef struct CUgreenCtx_st *CUgreenCtx;
 typedef struct CUdevResourceDesc_st *CUdevResourceDesc;
 typedef struct {
@@ -77,6 +82,15 @@ typedef struct {
     CUmemLocation location;
     void *unused[2];
 } CUmemAllocationProp;
+typedef struct {
+    CUmemLocation location;
+    unsigned flags;
+} CUmemAccessDesc;
+typedef struct {
+    void *unused[8];
+    CUmemGenericAllocationHandle memHandle;
+    void *unused_too[3];
+} CUarrayMapInfo;
 typedef struct {
     unsigned allocType, handleTypes;
     CUmemLocation location;
@@ -166,27 +180,58 @@ typedef struct {
     X(cuGraphLaunch, (CUgraphExec, CUstream))                                                       \
     X(cuGraphLaunch_ptsz, (CUgraphExec, CUstream))
 
+/* These too, in a job that can be paused. */
+#define CAP_PAUSE_HOOKED_CALLS(X)                                                                         \
+    X(cuMemSetAccess, (CUdeviceptr, size_t, const CUmemAccessDesc *, size_t))                             \
+    X(cuMemGetAddressRange_v2, (CUdeviceptr *, size_t *, CUdeviceptr))                                    \
+    X(cuMemGetAllocationPropertiesFromHandle, (CUmemAllocationProp *, CUmemGenericAllocationHandle))      \
+    X(cuMemExportToShareableHandle, (void *, CUmemGenericAllocationHandle, unsigned, unsigned long long)) \
+    X(cuMulticastBindMem, (CUmemGenericAllocationHandle, size_t, CUmemGenericAllocationHandle, size_t,    \
+                           size_t, unsigned long long))                                                   \
+    X(cuMemMapArrayAsync, (CUarrayMapInfo *, unsigned, CUstream))                                         \
+    X(cuMemMapArrayAsync_ptsz, (CUarrayMapInfo *, unsigned, CUstream))                                    \
+    X(cuIpcGetMemHandle, (CUipcMemHandle *, CUdeviceptr))                                                 \
+    X(cuStreamBeginCapture_v2, (CUstream, unsigned))                                                      \
+    X(cuStreamBeginCapture_v2_ptsz, (CUstream, unsigned))                                                 \
+    X(cuStreamBeginCaptureToGraph,                                                                        \
+      (CUstream, CUgraph, const CUgraphNode *, const CUgraphEdgeData *, size_t, unsigned))                \
+    X(cuStreamBeginCaptureToGraph_ptsz,                                                                   \
+      (CUstream, CUgraph, const CUgraphNode *, const CUgraphEdgeData *, size_t, unsigned))                \
+    X(cuStreamEndCapture, (CUstream, CUgraph *))                                                          \
+    X(cuStreamEndCapture_ptsz, (CUstream, CUgraph *))                                                     \
+    X(cuStreamDestroy_v2, (CUstream))
+
 /* All of these are in every driver since CUDA 11.4. */
-#define CAP_NEEDED_CALLS(X)                                    \
-    X(cuDeviceGetUuid_v2, (CUuuid *, int))                     \
-    X(cuDeviceGetAttribute, (int *, unsigned, int))            \
-    X(cuDevicePrimaryCtxGetState, (int, unsigned *, int *))    \
-    X(cuCtxGetCurrent, (CUcontext *))                          \
-    X(cuCtxGetDevice, (int *))                                 \
-    X(cuStreamGetCtx, (CUstream, CUcontext *))                 \
-    X(cuStreamIsCapturing, (CUstream, unsigned *))             \
-    X(cuThreadExchangeStreamCaptureMode, (unsigned *))         \
-    X(cuMemPoolGetAttribute, (CUmemoryPool, unsigned, void *)) \
-    X(cuDeviceGetGraphMemAttribute, (int, unsigned, void *))   \
-    X(cuGraphGetNodes, (CUgraph, CUgraphNode *, size_t *))     \
-    X(cuGraphNodeGetType, (CUgraphNode, unsigned *))           \
-    X(cuGraphChildGraphNodeGetGraph, (CUgraphNode, CUgraph *)) \
+#define CAP_NEEDED_CALLS(X)                                                                  \
+    X(cuDeviceGetUuid_v2, (CUuuid *, int))                                                   \
+    X(cuDeviceGetAttribute, (int *, unsigned, int))                                          \
+    X(cuDevicePrimaryCtxGetState, (int, unsigned *, int *))                                  \
+    X(cuCtxGetCurrent, (CUcontext *))                                                        \
+    X(cuCtxSetCurrent, (CUcontext))                                                          \
+    X(cuStreamCreate, (CUstream *, unsigned))                                                \
+    X(cuMemGetAllocationGranularity, (size_t *, const CUmemAllocationProp *, unsigned))      \
+    X(cuMemAddressReserve, (CUdeviceptr *, size_t, size_t, CUdeviceptr, unsigned long long)) \
+    X(cuMemAddressFree, (CUdeviceptr, size_t))                                               \
+    X(cuMemHostAlloc, (void **, size_t, unsigned))                                           \
+    X(cuMemFreeHost, (void *))                                                               \
+    X(cuMemcpyDtoHAsync_v2, (void *, CUdeviceptr, size_t, CUstream))                         \
+    X(cuMemcpyHtoDAsync_v2, (CUdeviceptr, const void *, size_t, CUstream))                   \
+    X(cuMemsetD8Async, (CUdeviceptr, unsigned char, size_t, CUstream))                       \
+    X(cuCtxGetDevice, (int *))                                                               \
+    X(cuStreamGetCtx, (CUstream, CUcontext *))                                               \
+    X(cuStreamIsCapturing, (CUstream, unsigned *))                                           \
+    X(cuThreadExchangeStreamCaptureMode, (unsigned *))                                       \
+    X(cuMemPoolGetAttribute, (CUmemoryPool, unsigned, void *))                               \
+    X(cuDeviceGetGraphMemAttribute, (int, unsigned, void *))                                 \
+    X(cuGraphGetNodes, (CUgraph, CUgraphNode *, size_t *))                                   \
+    X(cuGraphNodeGetType, (CUgraphNode, unsigned *))                                         \
+    X(cuGraphChildGraphNodeGetGraph, (CUgraphNode, CUgraph *))                               \
     X(cuGraphMemAllocNodeGetParams, (CUgraphNode, CUDA_MEM_ALLOC_NODE_PARAMS *))
 
 #define CAP_NEWER_CALLS(X)                  \
     X(cuStreamGetDevice, (CUstream, int *)) \
     X(cuMipmappedArrayGetMemoryRequirements, (CUDA_ARRAY_MEMORY_REQUIREMENTS *, CUmipmappedArray, int))
 
-#define CAP_CALLS(X) CAP_HOOKED_CALLS(X) CAP_NEEDED_CALLS(X) CAP_NEWER_CALLS(X)
+#define CAP_CALLS(X) CAP_HOOKED_CALLS(X) CAP_PAUSE_HOOKED_CALLS(X) CAP_NEEDED_CALLS(X) CAP_NEWER_CALLS(X)
 
 #endif

@@ -1,6 +1,8 @@
 /* Contexts. Their memory passes through no allocator, so each is charged an estimate. */
 #include "cap/cuda/costs.h"
 #include "cap/cuda/pools.h"
+#include "cap/pause/admission.h"
+#include "cap/pause/memory.h"
 #include "cap/support/lock.h"
 #include "cap/support/say.h"
 
@@ -56,7 +58,10 @@ CUresult hook_cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *parameters, 
 static CUresult destroy(CUresult (*call)(CUcontext), CUcontext context)
 {
     cap_record *taken = cap_take_context(context);
-    CAP_TRY(cap_release_result(call(context), taken));
+    CUresult result = call(context);
+    if (result == CUDA_SUCCESS)
+        cap_free_all_of(context);
+    CAP_TRY(cap_release_result(result, taken));
     cap_refresh_pools();
     return CUDA_SUCCESS;
 }
@@ -95,8 +100,16 @@ static CUresult retain_primary(CUresult (*call)(CUcontext *, int), CUcontext *co
     return result;
 }
 
+static bool has_primary(int device)
+{
+    return device >= 0 && device < CAP_MAX_GPUS && primaries[device].charged && cap_claim_process();
+}
+
+/* Only the first takes memory, and so waits while the job is paused. */
 CUresult hook_cuDevicePrimaryCtxRetain(CUcontext *context, int device)
 {
+    if (!has_primary(device))
+        CAP_TRY(cap_readmit("cuDevicePrimaryCtxRetain", CAP_WORK));
     return retain_primary(real.cuDevicePrimaryCtxRetain, context, device);
 }
 
@@ -109,15 +122,11 @@ static void refund_if_ended(int device)
         CAP_SAY_ONCE(
             "a context still counts against the cap, since the driver does not say whether it has ended");
     } else if (!active) {
+        cap_free_all_of(primaries[device].charged);
         cap_release(true, cap_take_context(primaries[device].charged));
         primaries[device].charged = NULL;
         cap_refresh_pools();
     }
-}
-
-static bool has_primary(int device)
-{
-    return device >= 0 && device < CAP_MAX_GPUS && primaries[device].charged && cap_claim_process();
 }
 
 static CUresult leave_primary(CUresult (*call)(int), int device)

@@ -17,6 +17,7 @@ typedef struct {
 extern cap_driver real;
 
 CAP_HOOKED_CALLS(CAP_DECLARE_HOOK)
+CAP_PAUSE_HOOKED_CALLS(CAP_DECLARE_HOOK)
 
 enum { CAP_PAGE = 2 << 20 }; /* the driver takes memory from the GPU in these */
 

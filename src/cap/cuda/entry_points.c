@@ -3,17 +3,22 @@
 #include <string.h>
 
 #include "cap/cuda/driver.h"
+#include "cap/loader/program.h"
+#include "cap/pause/job.h"
+#include "cap/pause/stubs.h"
 #include "cap/support/say.h"
 
-#define HOOKED(name, parameters) {#name, (void **)&real.name, (void *)hook_##name, false},
-#define NEEDED(name, parameters) {#name, (void **)&real.name, NULL, true},
-#define NEWER(name, parameters) {#name, (void **)&real.name, NULL, false},
+#define HOOKED(name, parameters) {#name, (void **)&real.name, (void *)hook_##name, false, false},
+#define PAUSE_HOOKED(name, parameters) {#name, (void **)&real.name, (void *)hook_##name, false, true},
+#define NEEDED(name, parameters) {#name, (void **)&real.name, NULL, true, false},
+#define NEWER(name, parameters) {#name, (void **)&real.name, NULL, false, false},
 
 static const struct {
     const char *name;
     void **real, *hook;
-    bool needed;
-} calls[] = {CAP_HOOKED_CALLS(HOOKED) CAP_NEEDED_CALLS(NEEDED) CAP_NEWER_CALLS(NEWER)};
+    bool needed, is_for_pausing;
+} calls[] = {CAP_HOOKED_CALLS(HOOKED) CAP_PAUSE_HOOKED_CALLS(PAUSE_HOOKED) CAP_NEEDED_CALLS(NEEDED)
+                 CAP_NEWER_CALLS(NEWER)};
 
 enum { CALL_COUNT = sizeof calls / sizeof *calls };
 
@@ -23,6 +28,8 @@ static const char *lacking;
 void cap_learn_cuda(const struct link_map *library)
 {
     lacking = NULL;
+    cap_learn_job();
+    cap_learn_program(library);
     for (int i = 0; i < CALL_COUNT; i++) {
         *calls[i].real = cap_find_function(library, calls[i].name);
         if (calls[i].needed && !*calls[i].real)
@@ -63,16 +70,26 @@ static bool takes_memory(const char *name)
 }
 
 /* By address, since for cuGetProcAddress one name stands for several versions. */
+static void *hook_for(const void *function)
+{
+    for (int i = 0; i < CALL_COUNT; i++)
+        if (calls[i].hook && (function == *calls[i].real || function == calls[i].hook))
+            return cap_is_movable || !calls[i].is_for_pausing ? calls[i].hook : NULL;
+    return NULL;
+}
+
 void *cap_replace_cuda(const char *name, void *function)
 {
     if (lacking && (is_version_of(name, "cuInit") || takes_memory(name)))
         return (void *)refuse_old_driver;
-    if (lacking && !is_version_of(name, "cuGetProcAddress"))
+    if ((lacking && !is_version_of(name, "cuGetProcAddress")) || cap_is_stub(function))
         return function;
-    for (int i = 0; i < CALL_COUNT; i++)
-        if (calls[i].hook && (function == *calls[i].real || function == calls[i].hook))
-            return calls[i].hook;
-    return takes_memory(name) ? (void *)refuse_unknown_version : function;
+    void *hook = hook_for(function);
+    if (!hook && takes_memory(name))
+        return (void *)refuse_unknown_version;
+    if (hook)
+        function = hook;
+    return cap_is_movable ? cap_stub_for(name, function, hook != NULL) : function;
 }
 
 static CUresult replace_found(CUresult result, const char *name, void **function)

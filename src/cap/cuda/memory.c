@@ -1,4 +1,5 @@
 /* Plain, pitched and managed memory, and that of cuMemCreate. */
+#include "cap/pause/memory.h"
 #include "cap/cuda/costs.h"
 #include "cap/cuda/pools.h"
 
@@ -29,7 +30,7 @@ CUresult hook_cuMemAlloc_v2(CUdeviceptr *pointer, size_t bytes)
 {
     cap_cost cost;
     CAP_TRY(admit_here(bytes, true, &cost));
-    return record_pointer(real.cuMemAlloc_v2(pointer, bytes), cost, pointer);
+    return record_pointer(cap_allocate(pointer, bytes, cost), cost, pointer);
 }
 
 CUresult hook_cuMemAllocPitch_v2(CUdeviceptr *pointer, size_t *pitch, size_t width, size_t height,
@@ -40,6 +41,10 @@ CUresult hook_cuMemAllocPitch_v2(CUdeviceptr *pointer, size_t *pitch, size_t wid
         bytes = CAP_HUGE;
     cap_cost cost;
     CAP_TRY(admit_here(bytes, true, &cost));
+    if (pitch && (element == 4 || element == 8 || element == 16) && cap_would_be_movable(bytes)) {
+        *pitch = cap_round_up(width, ALIGNMENT);
+        return record_pointer(cap_allocate(pointer, bytes, cost), cost, pointer);
+    }
     return record_pointer(real.cuMemAllocPitch_v2(pointer, pitch, width, height, element), cost, pointer);
 }
 
@@ -55,7 +60,7 @@ CUresult hook_cuMemAllocManaged(CUdeviceptr *pointer, size_t bytes, unsigned fla
 CUresult hook_cuMemFree_v2(CUdeviceptr pointer)
 {
     cap_record *taken = cap_take(CAP_POINTER, pointer, NULL);
-    CUresult result = cap_release_result(real.cuMemFree_v2(pointer), taken);
+    CUresult result = cap_release_result(cap_free(pointer), taken);
     if (result == CUDA_SUCCESS)
         cap_refresh_pools();
     return result;
@@ -63,6 +68,8 @@ CUresult hook_cuMemFree_v2(CUdeviceptr pointer)
 
 CUresult hook_cuMemFreeAsync(CUdeviceptr pointer, CUstream stream)
 {
+    if (cap_is_movable_allocation(pointer))
+        return hook_cuMemFree_v2(pointer);
     cap_record *taken = cap_take(CAP_POINTER, pointer, NULL);
     return cap_release_result(real.cuMemFreeAsync(pointer, stream), taken);
 }
@@ -80,14 +87,14 @@ CUresult hook_cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
     if (properties && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE)
         CAP_TRY(cap_place_on(properties->location.id, &cost));
     CAP_TRY(cap_admit(cost));
-    CUresult result = real.cuMemCreate(handle, bytes, properties, flags);
+    CUresult result = cap_create(handle, bytes, properties, flags, cost);
     return cap_record_result(result, cost, CAP_HANDLE, result == CUDA_SUCCESS ? *handle : 0);
 }
 
 CUresult hook_cuMemRelease(CUmemGenericAllocationHandle handle)
 {
     cap_record *taken = cap_take(CAP_HANDLE, handle, NULL);
-    return cap_release_result(real.cuMemRelease(handle), taken);
+    return cap_release_result(cap_release_handle(handle), taken);
 }
 
 /* A mapping has a record for each page, since any address in it can be retained, and one call can unmap many.
@@ -95,7 +102,7 @@ CUresult hook_cuMemRelease(CUmemGenericAllocationHandle handle)
 CUresult hook_cuMemMap(CUdeviceptr start, size_t bytes, size_t offset, CUmemGenericAllocationHandle handle,
                        unsigned long long flags)
 {
-    CUresult result = real.cuMemMap(start, bytes, offset, handle, flags);
+    CUresult result = cap_map(start, bytes, offset, handle, flags);
     for (size_t done = 0; result == CUDA_SUCCESS && done < bytes; done += CAP_PAGE)
         cap_add_reference(CAP_HANDLE, handle, CAP_MAPPING, (start + done) / CAP_PAGE);
     return result;
@@ -106,12 +113,12 @@ CUresult hook_cuMemUnmap(CUdeviceptr start, size_t bytes)
     cap_record *taken = NULL;
     for (size_t done = 0; bytes < CAP_HUGE && done < bytes; done += CAP_PAGE)
         taken = cap_take(CAP_MAPPING, (start + done) / CAP_PAGE, taken);
-    return cap_release_result(real.cuMemUnmap(start, bytes), taken);
+    return cap_release_result(cap_unmap(start, bytes), taken);
 }
 
 CUresult hook_cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *address)
 {
-    CUresult result = real.cuMemRetainAllocationHandle(handle, address);
+    CUresult result = cap_retain_handle(handle, address);
     if (result == CUDA_SUCCESS)
         cap_add_reference(CAP_MAPPING, (uintptr_t)address / CAP_PAGE, CAP_HANDLE, *handle);
     return result;

@@ -144,8 +144,8 @@ char *strerror(int number)
 
 void *memcpy(void *to, const void *from, size_t bytes)
 {
-    for (size_t i = 0; i < bytes; i++)
-        ((char *)to)[i] = ((const char *)from)[i];
+    void *next = to;
+    __asm__ volatile("rep movsb" : "+D"(next), "+S"(from), "+c"(bytes) : : "memory");
     return to;
 }
 

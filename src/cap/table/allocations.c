@@ -127,6 +127,19 @@ cap_record *cap_take(cap_kind kind, uint64_t key, cap_record *taken)
     return taken;
 }
 
+int cap_list_contexts(cap_cost *costs, int most)
+{
+    int count = 0;
+    if (!cap_lock())
+        return 0;
+    for (int i = 0; i < BUCKETS; i++)
+        for (const cap_record *record = buckets[i]; record; record = record->next)
+            if (record->kind == CAP_CONTEXT && count++ < most)
+                costs[count - 1] = record->block->cost;
+    cap_unlock();
+    return count;
+}
+
 cap_record *cap_take_context(const void *context)
 {
     cap_record *taken = NULL;

@@ -33,6 +33,9 @@ bool cap_find_cost(cap_kind kind, uint64_t key, cap_cost *cost);
  * one, and puts it in front of those in `taken`. */
 cap_record *cap_take(cap_kind kind, uint64_t key, cap_record *taken);
 
+/* Gives the costs of up to `most` of the contexts, and returns how many there are. */
+int cap_list_contexts(cap_cost *costs, int most);
+
 /* Takes the records of a context and of all that ends with it. */
 cap_record *cap_take_context(const void *context);
 
