@@ -1,7 +1,9 @@
-# The program that bench/cap.lua times.
+# The programs that bench/cap.lua and bench/pause.lua time.
 
-bench: $(if $(TOOLKIT_NVCC),$(BUILD)/bench/cap)
+CAP_BENCH_PROGRAMS := $(BUILD)/bench/cap $(BUILD)/bench/pause
 
-$(BUILD)/bench/cap: bench/cap.cu $(BUILD)/config.mk
+bench: $(if $(TOOLKIT_NVCC),$(CAP_BENCH_PROGRAMS))
+
+$(CAP_BENCH_PROGRAMS): $(BUILD)/bench/%: bench/%.cu $(BUILD)/config.mk
 	@mkdir -p $(@D) && echo 'NVCC $@'
-	@$(TOOLKIT_NVCC) -std=c++17 -O3 $(GENCODE) $< -o $@
+	@$(TOOLKIT_NVCC) -std=c++17 -O3 $(GENCODE) $< -ldl -o $@
