@@ -15,13 +15,15 @@ local LEASING = CHOOSING .. "--share --cap --max-held --note --priority "
 
 local FLAGS = {
   pick = CHOOSING .. "--dry-run",
-  run = LEASING .. "--for",
+  run = LEASING .. "--for --preempt",
   reserve = LEASING .. "--for --extend",
   release = "",
-  submit = LEASING .. "--for --file --after --retries --first",
+  submit = LEASING .. "--for --file --after --retries --first --preempt",
   jobs = "--all --failed --json --wait --clear",
   logs = "-f --follow",
   cancel = "--all",
+  pause = "",
+  resume = "",
   retry = "--failed --first",
   list = "--topo --json",
   top = "--every",

@@ -89,7 +89,7 @@ end
 ---@return cudev.LedgerFile?, string?, string?
 local function write_once(folder, record, date)
   local store = store_of(folder)
-  if folder and replay.machine then
+  if folder and (replay.machine or chosen) then
     core.make_ledger((folder:gsub("/replay$", ""))) -- if this fails, the next says why
   end
   local made, message, code = store.make_ledger(folder)

@@ -22,7 +22,7 @@ local function tenure_of(record, now)
   local tenure = { id = record.id, user = record.uid, gpus = record.gpus, share = record.share, ends = ends }
   tenure.is_reservation, tenure.is_out, tenure.yields_to =
     record.kind == "reservation", record.out and true, record.yields_to
-  tenure.is_leaving = record.yields_to and record.state ~= "paused" and record.state ~= "asleep" or nil
+  tenure.is_leaving = record.yields_to and not record.out or nil
   tenure.is_lending = record.lends and record.out and not record.wakes or nil
   return tenure
 end

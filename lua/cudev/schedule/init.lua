@@ -59,7 +59,7 @@ local function draft_of(world)
     add_lease(draft, lease)
     draft.has_reservations, is_live[lease.id] = draft.has_reservations or lease.is_reservation, true
     draft.has_yielders = draft.has_yielders or ((lease.preempt or lease.is_lending or lease.is_leaving) and true)
-    if lease.is_out or (lease.preempt == "pause" and (lease.borrowed_at or lease.is_leaving)) then
+    if lease.preempt == "pause" and (lease.is_out or lease.borrowed_at or lease.is_leaving) then
       draft.pause_room = draft.pause_room - 1
     end
   end
@@ -342,7 +342,8 @@ local function clear_for(draft, need)
   for _, uuid in ipairs(need.gpus) do
     local slot = draft.slots[uuid]
     local may_change = not (need.busy and need.busy[uuid] and not slot.leases[1])
-    slots[#slots + 1] = may_change and access_to(draft, need, slot) and slot or nil
+    local access = may_change and access_to(draft, need, slot)
+    slots[#slots + 1] = access and (access ~= "borrowed" or slot.is_lent) and slot or nil
   end
   local cleared, victims = nil, NONE
   if #slots >= need.count then
@@ -399,9 +400,11 @@ end
 ---@return cudev.Plan
 function schedule.plan(world)
   local draft = draft_of(world)
-  for _, lease in ipairs(world.leases) do
-    if lease.yields_to then
-      keep_promise(draft, lease, world.waiting)
+  for _, has_left in ipairs({ true, false }) do
+    for _, lease in ipairs(world.leases) do
+      if lease.yields_to and has_left == not lease.is_leaving then
+        keep_promise(draft, lease, world.waiting)
+      end
     end
   end
   local awaited = tables.filter(world.waiting, function(need) return draft.is_awaited[need] end)

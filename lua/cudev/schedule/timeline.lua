@@ -117,7 +117,6 @@ function Timeline:next_end()
 end
 
 ---@param lease cudev.Tenure One that has yielded.
----@return boolean stays Whether it is paused, and not gone.
 function Timeline:wait_again(lease)
   local stint = self.stints[lease]
   local need =
@@ -128,14 +127,14 @@ function Timeline:wait_again(lease)
     need = stint.need and tables.merge(stint.need, { copies = 1, id = lease.id }) or need
     need.key, need.since = nil, math.max(need.since, self.turns[need.queue] or need.since)
     table.insert(self.waiting, need)
-    return false
+    lease.is_out, lease.is_leaving, stint.leaves = true, nil, self.now + 1 -- it stays to keep its promise
+    return
   elseif not lease.is_lending then
     need.resumes, need["for"], need.max_held = lease.id, lease["left"], stint.need and stint.need.max_held
     need["for"] = need["for"] ~= math.huge and need["for"] or nil
     table.insert(self.waiting, need)
   end
   lease.is_out, lease.is_leaving, stint.leaves, self.paused[lease.id] = true, nil, math.huge, lease
-  return true
 end
 
 ---@param time number
@@ -145,10 +144,11 @@ function Timeline:advance(time)
     local stint = self.stints[lease]
     if stint.leaves > time then
       return true
-    elseif self.on_leave then
+    elseif self.on_leave and not lease.is_out then
       self.on_leave(lease, stint.need)
     end
-    if lease.is_leaving and lease.rank and self:wait_again(lease) then
+    if lease.is_leaving and lease.rank then
+      self:wait_again(lease)
       return true
     end
     self.stints[lease] = nil

@@ -44,20 +44,6 @@ local function would_backfill(draft, need, lease, keeper)
   return not need.resumes and passes(need["for"]) and not passes(lease.ends - draft.now)
 end
 
----A job that is queued again must not then be ahead of the one that it made room for.
----@param draft cudev.Draft
----@param need cudev.Need
----@param lease cudev.Tenure
----@return boolean
-local function would_stay_behind(draft, need, lease)
-  if lease.preempt ~= "requeue" or lease.user == need.user or need.is_waking then
-    return true
-  end
-  local held = tables.merge(draft.held, { [lease.user] = draft.held[lease.user] - #lease.gpus })
-  local again = { id = lease.id, user = lease.user, rank = lease.rank, since = lease.ran_since }
-  return order.between(need, again --[[@as any]], held, {})
-end
-
 ---@param draft cudev.Draft
 ---@param need cudev.Need
 ---@param lease cudev.Tenure
@@ -70,11 +56,11 @@ local function must_yield(draft, need, lease, keeper, given_up)
   elseif not lease.preempt or ((lease.staying or 0) > shares.MOST_STAYING and not need.share) then
     return false
   elseif (not keeper or need.is_waking) and yields.has_borrowed_from(need, lease) then
-    return would_stay_behind(draft, need, lease)
+    return true
   elseif need.rank < lease.rank then
     return false
-  elseif lease.borrowed_at and keeper and would_backfill(draft, need, lease, keeper) then
-    return would_stay_behind(draft, need, lease)
+  elseif lease.borrowed_at and lease.preempt == "pause" and keeper and would_backfill(draft, need, lease, keeper) then
+    return true
   elseif need.user == lease.user then
     return need.priority > lease.priority
   elseif draft.now < lease.ran_since + yields.GRACE then

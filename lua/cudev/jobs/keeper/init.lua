@@ -336,6 +336,9 @@ function Keeper:finish()
     self:tell_shim(SIGNALS.USR1)
     self:sleep(TICK) -- it answers when it has copied the rest of the log
   end
+  if self.placement then
+    self:try(self.placement.hand_over, self.placement)
+  end
   self:sleep(0)
   self:try(self.lease.release, self.lease, tell_shim)
   os.remove(self.brief.account or "")

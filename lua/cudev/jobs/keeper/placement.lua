@@ -19,6 +19,7 @@ local STATES = {
 ---Seconds: for a pause to get past the work in flight; before a job whose pause has failed is asked again; for which a
 ---GPU stays promised to the request that it was yielded to; and between two looks at memory that moves, or may have to.
 local PAUSE_TIMEOUT, RETRY_SECONDS, PROMISE_SECONDS, MOVING_POLL, ASLEEP_POLL = 10, 60, 45, 0.01, 0.05
+local HANDOVER_SECONDS = 10
 
 ---@class cudev.PlacementNotes
 ---@field state string
@@ -32,6 +33,7 @@ local PAUSE_TIMEOUT, RETRY_SECONDS, PROMISE_SECONDS, MOVING_POLL, ASLEEP_POLL = 
 ---@field yields_to string? As text, since JSON would round it.
 ---@field is_by_hand boolean?
 ---@field is_asleep boolean?
+---@field unmovable string? What it has used that cannot be moved.
 ---@field said string? The last thing that it has said of its memory.
 
 ---@class cudev.Placement
@@ -84,8 +86,8 @@ end
 function Placement:obstacle()
   if not self.account then
     return "it was not started with --preempt pause"
-  elseif self.movement.unmovable then
-    return "it has used " .. self.movement.unmovable
+  elseif self.notes.unmovable then
+    return "it has used " .. self.notes.unmovable
   elseif not self.has_room then
     return ("the host has no room for its %s"):format(units.format_size(self.movement.movable))
   end
@@ -103,8 +105,8 @@ function Placement:describe(values)
   local function flag(is_set) return is_set and 1 or 0 end
   local is_resting = notes.failed_at and system.steady_clock() < notes.failed_at + RETRY_SECONDS
   values.can_yield = flag(self.record.preempt == "requeue" or not (is_resting or self:obstacle()))
-  values.out, values.by_hand, values.pause_failed =
-    flag(notes.state == "paused"), flag(notes.is_by_hand), flag(notes.failed_at)
+  values.out = flag(notes.state == "paused" or (values.state == "over" and self.keeper.notes.is_preempted))
+  values.by_hand, values.pause_failed = flag(notes.is_by_hand), flag(notes.failed_at)
   values.staying, values.yields_to = self.movement.staying >> 20 << 20, math.tointeger(tonumber(notes.yields_to or 0))
   values.ran_since, values.borrowed_at = notes.ran_since, notes.borrowed_at or 0
   values.lends = flag(notes.is_asleep or (notes.state == "present" and self:is_idle()))
@@ -162,6 +164,24 @@ function Placement:has_conflict()
     promised = promised + (lease.share or math.huge)
   end
   return leases[1] ~= nil and promised > (own.capacity or 0)
+end
+
+---The record of a job that was ended for a request holds nothing, but stays until that has started: it is the promise.
+function Placement:hand_over()
+  if self.account then
+    self.account:request_resume() -- a process that outlives the job must not wait for ever
+  end
+  local deadline = system.steady_clock() + HANDOVER_SECONDS
+  while self.keeper.notes.is_preempted and system.steady_clock() < deadline and not self:has_successor() do
+    self.keeper:sleep(ASLEEP_POLL)
+  end
+end
+
+---@return boolean
+function Placement:has_successor()
+  local ended = (system.wall_clock() - (system.steady_clock() - self.keeper.notes.since)) * 1e6
+  local leases = Holdings.new(ledger.read()).leases[self.record.gpus[1]] or {}
+  return tables.find(leases, function(lease) return (lease.ran_since or lease.since) >= ended end) ~= nil
 end
 
 ---@param borrows boolean
@@ -222,8 +242,9 @@ end
 ---@param with_room boolean? Also asks how much the host has.
 function Placement:read_movement(with_room)
   if self.account then
-    self.movement = self.account:movement()
     self.account:set_borrowing(self.notes.borrowed_at ~= nil)
+    self.movement = self.account:movement()
+    self.notes.unmovable = self.notes.unmovable or self.movement.unmovable
   end
   if self.account and with_room and self.notes.state == "present" then
     self.has_room = self.movement.movable == 0 or cap.host_room(self.record.pid) >= self.movement.movable
@@ -283,8 +304,8 @@ end
 function Placement:do_chores()
   local notes, brief = self.notes, self.keeper.brief
   self:read_movement(true)
-  if self.movement.unmovable then
-    self:say(("this job has used %s, so it will not be paused any more"):format(self.movement.unmovable))
+  if notes.unmovable then
+    self:say(("this job has used %s, so it will not be paused any more"):format(notes.unmovable))
   end
   if notes.state == "paused" and system.steady_clock() > notes.since + PROMISE_SECONDS then
     notes.yields_to = nil
