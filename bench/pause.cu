@@ -1,5 +1,6 @@
 // For bench/pause.lua.
-//   pause hold GIB         fills that much memory. For each line that it reads, it checks all of it and prints
+//   pause hold GIB         fills that much memory. For each line that it reads, it checks all of it and
+//   prints
 //                          its pid.
 //   pause checkpoint PID   has the driver move that process out and back, and prints the seconds of each.
 #include <chrono>

@@ -118,7 +118,14 @@ return function(build, gpu)
   local inside = tables.merge(outside, cap.variables(path))
   moving(build .. "/bench/pause", account, outside, inside)
   sleeping(build .. "/bench/pause", account, inside)
-  measure.table("A job that can be paused, while it is not", "work", "without, µs", "with, µs", "difference", "target")
+  measure.table(
+    "A job that can be paused, while it is not",
+    "work",
+    "without, µs",
+    "with, µs",
+    "difference",
+    "target"
+  )
   do
     local plain <close> = workers.start(build .. "/bench/cap", outside)
     local gated <close> = workers.start(build .. "/bench/cap", inside)

@@ -19,19 +19,20 @@ function Job:__close()
   self.account:close()
 end
 
----FOLDER in a word stands for the job's own.
-local function start(argv, env, is_plain)
+---FOLDER in a word stands for the job's own. Options: env, bytes (a cap), is_plain (it gets no library).
+local function start(argv, options)
+  options = options or {}
   local folder = helper.folder()
   local path = folder .. "/account"
-  cap.create(path, { gpu.uuid }, nil, true)
+  cap.create(path, { gpu.uuid }, options.bytes, true)
   if helper.is_root then
     helper.run({ "chown", "-R", "65534", folder })
   end
-  env = tables.merge(
+  local env = tables.merge(
     { CUDA_VISIBLE_DEVICES = gpu.uuid, HOME = folder, XDG_CACHE_HOME = folder, CUDEV_LOCK_DIR = folder .. "/ledger" },
     { TORCHINDUCTOR_CACHE_DIR = folder, TORCHINDUCTOR_COMPILE_THREADS = "1", OMP_NUM_THREADS = "1" },
-    is_plain and {} or cap.variables(path),
-    env or {}
+    options.is_plain and {} or cap.variables(path),
+    options.env or {}
   )
   local words = tables.map(argv, function(word) return (word:gsub("FOLDER", folder)) end)
   local child = helper.start({ helper.is_root and NOBODY or {}, words }, { env = env })
@@ -105,7 +106,7 @@ function Job:held()
 end
 
 local function training()
-  local plain <close> = start(python("train"), nil, true)
+  local plain <close> = start(python("train"), { is_plain = true })
   local job <close> = start(python("train"))
   local random = helper.random(1)
   job:line(1)
@@ -144,9 +145,9 @@ local function libraries()
 end
 
 ---It holds 2 GiB, and prints whether they are whole: at its start, and when told to check.
-local function holding(argv, env)
+local function holding(name, argv, env)
   return function()
-    local job <close> = start(argv, env)
+    local job <close> = start(argv, { env = env })
     assert.equal("true", job:line(1):lower())
     sleep(1)
     local worked_at, before = job.account:movement().worked_at, job:held()
@@ -156,7 +157,7 @@ local function holding(argv, env)
     sleep(2)
     local movement = job.account:movement()
     assert.same({ worked_at }, { movement.worked_at, movement.wanted_by })
-    print(("  %s: %d MiB, and %d while paused"):format(env.NAME, before // MIB, after // MIB))
+    print(("  %s: %d MiB, and %d while paused"):format(name, before // MIB, after // MIB))
     assert.is_true(before - after >= 2 * GIB and after < GIB)
     job:signal("check")
     job:await_call()
@@ -182,6 +183,18 @@ local function terminated(name)
   end
 end
 
+local function interrupted()
+  local job <close> = start(python("interrupted"))
+  job:line(1)
+  job:pause()
+  job:signal("check")
+  job:await_call()
+  job.child:kill("INT")
+  job:line(2)
+  job:resume()
+  assert.same({ 0, { "1048576.0", "interrupted", "-1048576.0" } }, { job:status(), job:lines() })
+end
+
 local SCRIPT = [[
   local function await(name) while not io.open("FOLDER/" .. name) do os.execute("sleep 0.05") end end
   io.stdout:setvbuf("line")
@@ -192,16 +205,85 @@ local SCRIPT = [[
   print(values:sum() == 3 << 31)
   await("stop")]]
 
-local function driver_calls()
-  local steps = "retain 0,take plain 100,take pitched 16,take two_mappings 8,take small 64,take async 64,"
-    .. "take mapping 8,"
-    .. "pattern,launch,newest hide,capture begin 0,await FOLDER/end,capture end,await FOLDER/check,newest show,"
-    .. "launch,check,tidy_at_exit,await FOLDER/stop"
+---Steps have commas between them.
+local function client(steps)
   local argv = { helper.build .. "/spec/cap/client", "lookup_v2" }
-  for step in steps:gmatch("[^,]+") do
+  for step in steps:gmatch("%s*([^,]+)") do
     table.insert(argv, step)
   end
-  local job <close> = start(argv)
+  return argv
+end
+
+---The wait that the first pause leaves behind in the driver must not harm the capture.
+local function long_kernel()
+  local job <close> = start(
+    client(
+      "retain 0, take plain 8, pattern, slow 3, await FOLDER/capture, capture begin 0, "
+        .. "await FOLDER/end, capture end, launch, check, slow 2, await FOLDER/stop"
+    )
+  )
+  job:line(4)
+  job.account:request_pause(0.1)
+  job:await_state("failed")
+  assert.equal("a kernel did not end in time", job.account:movement().problem)
+  job:resume()
+  job:signal("capture")
+  job:line(6)
+  sleep(4)
+  job:signal("end")
+  job:line(11)
+  job.account:request_pause(0.1)
+  job:await_state("failed")
+  job:signal("stop")
+  assert.same({ 0, ("0"):rep(12) }, { job:status(), table.concat(job:lines()) })
+end
+
+local function several_processes()
+  local three = { "sh", "-c", '"$@" & "$@" & "$@" & wait', "sh" }
+  local steps = "retain 0, take plain 64, take mapping 8, pattern, work_in_threads FOLDER/stop, check"
+  local job <close> = start(tables.joined(three, client(steps)))
+  job:line(12)
+  for _ = 1, 20 do
+    sleep(0.02)
+    job:pause()
+    job:resume()
+  end
+  job:signal("stop")
+  assert.same({ 0, ("0"):rep(18) }, { job:status(), table.concat(job:lines()) })
+end
+
+---From its start to its end, under a cap. A pause may fail, since the job may become unmovable.
+local function paused_throughout(argv, gib, pattern, env)
+  return function()
+    local job <close> = start(argv, { bytes = gib * GIB, env = env })
+    local deadline, pauses, unmovable = helper.now() + 100, 0, nil
+    while not job.child:poll() and helper.now() < deadline do
+      job.account:request_pause(15)
+      local movement = job:await("answer", function()
+        local seen = job.account:movement()
+        return seen.state ~= "pausing" and seen
+      end)
+      unmovable = unmovable or movement.unmovable
+      pauses = pauses + ((movement.state == "paused" and movement.staying > 0) and 1 or 0)
+      job:resume()
+      sleep(0.3)
+    end
+    print(("  %s: %d pauses; unmovable by %s"):format(argv[#argv]:match("[^/]*$"), pauses, unmovable or "nothing"))
+    assert.equal(0, job:status(), select(2, job.child:output()):sub(-1500))
+    assert.matches(pattern, (job.child:output()))
+  end
+end
+
+local function framework(name) return { "python3", "spec/cap/frameworks.py", name } end
+
+local function driver_calls()
+  local job <close> = start(
+    client(
+      "retain 0, take plain 100, take pitched 16, take two_mappings 8, take small 64, "
+        .. "take async 64, take mapping 8, pattern, launch, newest hide, capture begin 0, await FOLDER/end, capture end, "
+        .. "await FOLDER/check, newest show, launch, check, tidy_at_exit, await FOLDER/stop"
+    )
+  )
   job:line(11)
   job.account:request_pause(0.1)
   job:await_state("failed")
@@ -217,19 +299,35 @@ end
 
 local OWN_STORIES = {
   ["keeps every kind of the driver's memory, and a capture"] = driver_calls,
-  ["frees a cudev script's memory"] = holding({ "lua5.4", "-l", "cudev", "-e", SCRIPT }, { NAME = "cudev" }),
+  ["is given up for a long kernel, and the job goes on"] = long_kernel,
+  ["loses nothing of three processes with threads"] = several_processes,
+  ["leaves a static runtime its errors, and its reset"] = paused_throughout(
+    { helper.build .. "/spec/cap/runtime" },
+    4,
+    "^" .. ("4096 42 1 cudaErrorMemoryAllocation cudaErrorMemoryAllocation\n"):rep(2)
+  ),
+  ["frees a cudev script's memory"] = holding("cudev", { "lua5.4", "-l", "cudev", "-e", SCRIPT }),
 }
 
 local FRAMEWORK_STORIES = {
   ["leaves a training's bits the same after 40 pauses"] = training,
   ["leaves cuBLAS, cuDNN, cuFFT and cuSOLVER right through 200 pauses"] = libraries,
-  ["frees PyTorch's memory"] = holding(python("torch"), { NAME = "PyTorch" }),
+  ["frees PyTorch's memory"] = holding("PyTorch", python("torch")),
   ["frees PyTorch's expandable segments"] = holding(
+    "expandable_segments",
     python("torch"),
-    { NAME = "expandable_segments", PYTORCH_CUDA_ALLOC_CONF = "expandable_segments:True" }
+    { PYTORCH_CUDA_ALLOC_CONF = "expandable_segments:True" }
   ),
-  ["frees JAX's memory"] = holding(python("jax"), { NAME = "JAX", XLA_PYTHON_CLIENT_MEM_FRACTION = ".1" }),
-  ["frees CuPy's memory"] = holding(python("cupy"), { NAME = "CuPy" }),
+  ["frees JAX's memory"] = holding("JAX", python("jax"), { XLA_PYTHON_CLIENT_MEM_FRACTION = ".1" }),
+  ["frees CuPy's memory"] = holding("CuPy", python("cupy")),
+  ["leaves PyTorch its cap, with NCCL and a capture"] = paused_throughout(
+    framework("torch"),
+    6,
+    "6144 OutOfMemoryError\n$",
+    { NCCL_SOCKET_IFNAME = "lo" }
+  ),
+  ["leaves Numba its cap"] = paused_throughout(framework("numba"), 6, "6144 %a+Error\n$"),
+  ["lets SIGINT end a wait in PyTorch, which then goes on"] = interrupted,
   ["lets SIGTERM end PyTorch, which has a handler"] = terminated("torch"),
   ["lets SIGTERM end CuPy, which has a handler"] = terminated("cupy"),
 }
@@ -256,7 +354,10 @@ end
 describe("a pause on a real GPU #heavy", function()
   local it = helper.needing("gpu", helper.has_gpu, helper.needing("plain-build", not helper.sanitized))
   local has_frameworks = helper.has_gpu
-    and not tables.find({ "torch", "jax", "cupy" }, function(name) return not helper.has_python_module(name) end)
+    and not tables.find(
+      { "torch", "jax", "cupy", "numba" },
+      function(name) return not helper.has_python_module(name) end
+    )
   local with_frameworks = helper.has_gpu and helper.needing("frameworks", has_frameworks, it) or it
   local outcomes
 

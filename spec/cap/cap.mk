@@ -35,3 +35,11 @@ $(CAP_SPEC)/unknown: spec/cap/unknown.c $(CAP_SPEC)/gnu/libcuda.so.1
 $(CAP_SPEC)/runtime: spec/cap/runtime.cu $(BUILD)/config.mk
 	@mkdir -p $(@D) && echo 'NVCC $@'
 	@$(TOOLKIT_NVCC) -std=c++17 $(GENCODE) -cudart static $< -o $@
+
+# The gate's stubs are written for each processor, so those of arm64 are run under qemu.
+CAP_ARM_CC := $(shell command -v aarch64-linux-gnu-gcc)
+SPEC_PROGRAMS += $(if $(and $(CAP_ARM_CC),$(CAP_OWN_LIBC),$(if $(SANITIZE),,plain)),cap-arm64)
+
+.PHONY: cap-arm64
+cap-arm64:
+	@$(MAKE) -s BUILD=$(BUILD)/arm64 CC=$(CAP_ARM_CC) NVCC= $(addprefix $(BUILD)/arm64/,cudev/cap.so spec/cap/unknown)

@@ -6,13 +6,20 @@
 
 enum { BLOCK_THREADS = 256, PIECE = 1 << 20 };
 
-static const char ADD[] = ".version 6.0\n.target sm_50\n.address_size 64\n"
-                          ".visible .entry add(.param .u64 words) {\n"
-                          "  .reg .b32 a, b; .reg .b64 base, at;\n"
-                          "  ld.param.u64 base, [words]; mov.u32 a, %ctaid.x; mov.u32 b, %tid.x;\n"
-                          "  mul.wide.u32 at, a, 1024; mad.wide.u32 at, b, 4, at; add.u64 at, at, base;\n"
-                          "  red.add.u32 [at], 1; ret;\n"
-                          "}\n";
+static const char KERNELS[] =
+    ".version 6.0\n.target sm_50\n.address_size 64\n"
+    ".visible .entry add(.param .u64 words) {\n"
+    "  .reg .b32 a, b; .reg .b64 base, at;\n"
+    "  ld.param.u64 base, [words]; mov.u32 a, %ctaid.x; mov.u32 b, %tid.x;\n"
+    "  mul.wide.u32 at, a, 1024; mad.wide.u32 at, b, 4, at; add.u64 at, at, base;\n"
+    "  red.add.u32 [at], 1; ret;\n"
+    "}\n"
+    ".visible .entry slow(.param .u64 nanoseconds) {\n"
+    "  .reg .b64 end, now; .reg .pred is_early;\n"
+    "  ld.param.u64 end, [nanoseconds]; mov.u64 now, %globaltimer; add.u64 end, end, now;\n"
+    "  again: mov.u64 now, %globaltimer; setp.lt.u64 is_early, now, end;\n"
+    "  @is_early bra again; ret;\n"
+    "}\n";
 
 static void *module;
 static atomic_uint launches; /* since the pattern was written */
@@ -58,7 +65,7 @@ static long write_or_check(bool is_check)
 static CUresult launch(const char *name, unsigned blocks, void *argument)
 {
     void *function;
-    CUresult result = module ? CUDA_SUCCESS : CU(cuModuleLoadData)(&module, ADD);
+    CUresult result = module ? CUDA_SUCCESS : CU(cuModuleLoadData)(&module, KERNELS);
     if (result == CUDA_SUCCESS)
         result = CU(cuModuleGetFunction)(&function, module, name);
     if (result == CUDA_SUCCESS)
@@ -188,6 +195,10 @@ static bool pause_step(const char *verb, const char *word, long *answer)
         *answer = work_in_threads(word);
     else if (IS(verb, "endless"))
         *answer = launch("endless", 1, (void *)word);
+    else if (IS(verb, "slow")) /* so many seconds, on the real driver alone */
+        *answer = launch("slow", 1, &(uint64_t){strtoull(word, NULL, 10) * 1000000000});
+    else if (IS(verb, "touch")) /* the fake's newest memory, with no call */
+        *answer = *(volatile char *)takings[newest - 1].pointer = 0;
     else if (IS(verb, "chatter"))
         *answer = chatter();
     else if (IS(verb, "newest"))

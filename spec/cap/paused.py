@@ -1,5 +1,5 @@
 """Jobs for spec/alone/pause_spec.lua, which steers them by making files in a folder.
-usage: paused.py FOLDER train|libraries|torch|jax|cupy|torch_until_term|cupy_until_term"""
+usage: paused.py FOLDER train|libraries|torch|jax|cupy|torch_until_term|cupy_until_term|interrupted"""
 
 import itertools
 import os
@@ -123,6 +123,24 @@ def work_until_term(is_whole):
         time.sleep(0.02)
 
 
+def interrupted():
+    """As a notebook's cell is, while a kernel that it has never used waits to be loaded."""
+    import torch
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    values = torch.ones(1 << 20, device="cuda")
+    say(values.sum().item())
+    await_file("check")
+    try:
+        try:
+            values.neg_()
+        except RuntimeError:
+            time.sleep(10)
+    except KeyboardInterrupt:
+        say("interrupted")
+    say(values.neg_().sum().item())
+
+
 if __name__ == "__main__":
     job, makers = sys.argv[2], {"torch": make_torch, "jax": make_jax, "cupy": make_cupy}
     if job in makers:
@@ -131,4 +149,4 @@ if __name__ == "__main__":
     elif job.endswith("_until_term"):
         work_until_term(makers[job.split("_")[0]]())
     else:
-        {"train": train, "libraries": libraries}[job]()
+        {"train": train, "libraries": libraries, "interrupted": interrupted}[job]()

@@ -1,8 +1,10 @@
 /* What every call goes through, and how calls are found.
  *
  * A call that is not the one that the program is making is the cap's own. Those are listed in the file
- * FAKE_OWN_CALLS. FAKE_FAIL_AT fails the one in that place of the list, and FAKE_FAIL all of that name. */
+ * FAKE_OWN_CALLS. FAKE_FAIL_AT fails the one in that place of the list, and FAKE_FAIL all of that name:
+ * always, or with FAKE_FAIL_WHILE while that file exists. */
 #include <pthread.h>
+#include <unistd.h>
 
 #include "spec/cap/fake/fake.h"
 
@@ -31,6 +33,9 @@ static bool is_to_fail(const char *call)
         fprintf(file, "%s\n", call);
         fclose(file);
     }
+    const char *sign = getenv("FAKE_FAIL_WHILE");
+    if (sign && access(sign, F_OK) != 0)
+        name = NULL;
     count++;
     return (place && strtol(place, NULL, 10) == count) || (name && strcmp(name, call) == 0);
 }

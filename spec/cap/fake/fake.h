@@ -26,6 +26,7 @@ typedef struct thing {
     struct thing *context, *pool;
     struct thing *next;    /* a graph's nodes */
     char *memory;          /* NULL if it is only counted */
+    int descriptor;        /* of a handle's pages */
     CUdeviceptr mapped_at; /* of a mapping, whose `pool` is its handle */
     bool is_managed;       /* a pool */
 

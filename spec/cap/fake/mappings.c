@@ -1,5 +1,6 @@
 /* Handles, and their mappings. */
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "spec/cap/fake/fake.h"
 
@@ -16,7 +17,7 @@ static void *reserve(CUdeviceptr start, size_t bytes)
 static bool is_handle(CUmemGenericAllocationHandle handle)
 {
     const thing *of = (thing *)handle;
-    return of >= things && of < things + THINGS && of->memory && !of->context;
+    return of >= things && of < things + THINGS && of->descriptor > 0;
 }
 
 static thing *mapping_at(CUdeviceptr address)
@@ -51,10 +52,12 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
         return CUDA_ERROR_INVALID_VALUE;
     TRY(make(handle, (thing){.device = device_at(properties->location)}, bytes));
     thing *made = (thing *)*handle;
-    made->memory =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    for (size_t done = 0; done < bytes && done < 8 * PAGE; done += PAGE)
-        made->memory[done] = 0x55;
+    made->descriptor = memfd_create("handle", MFD_CLOEXEC);
+    if (ftruncate(made->descriptor, (off_t)bytes) != 0)
+        abort();
+    for (size_t done = 0; done < bytes && done < 4 * PAGE; done += PAGE)
+        if (pwrite(made->descriptor, "old", 3, (off_t)done) != 3)
+            abort();
     return CUDA_SUCCESS;
 }
 
@@ -90,9 +93,9 @@ CUresult cuMemMap(CUdeviceptr start, size_t bytes, size_t offset, CUmemGenericAl
     ENTER;
     thing *of = (thing *)handle, *mapping;
     if (!is_handle(handle) || mapping_at(start) ||
-        mremap(of->memory + offset, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED)
+        mmap64((void *)start, bytes, PROT_NONE, MAP_SHARED | MAP_FIXED, of->descriptor, (off_t)offset) ==
+            MAP_FAILED)
         return CUDA_ERROR_INVALID_VALUE;
-    mprotect((void *)start, bytes, PROT_NONE);
     of->references++;
     return make(&mapping, (thing){.device = HOST, .pool = of, .mapped_at = start, .size = bytes}, 0);
 }

@@ -22,7 +22,8 @@ size_t free_on(int device)
     const char *path = getenv("FAKE_STRANGER");
     FILE *file = path ? fopen(path, "re") : NULL;
     if (file) {
-        fgets(text, sizeof text, file);
+        if (!fgets(text, sizeof text, file))
+            text[0] = '\0';
         fclose(file);
     }
     size_t used = held[device] + strtoul(text, NULL, 10) * MIB;
@@ -86,6 +87,8 @@ CUresult drop(uintptr_t handle) /* NOLINT(misc-no-recursion) */
         return CUDA_SUCCESS;
     if (of->memory)
         munmap(of->memory, of->bytes);
+    if (of->descriptor > 0)
+        close(of->descriptor);
     resize(of, 0);
     if (of->pool) {
         of->pool->used -= of->size;

@@ -202,11 +202,24 @@ typedef struct {
     X(cuStreamDestroy_v2, (CUstream))
 
 /* All of these are in every driver since CUDA 11.4. */
-#define CAP_NEEDED_CALLS(X)                                                                  \
-    X(cuDeviceGetUuid_v2, (CUuuid *, int))                                                   \
-    X(cuDeviceGetAttribute, (int *, unsigned, int))                                          \
-    X(cuDevicePrimaryCtxGetState, (int, unsigned *, int *))                                  \
-    X(cuCtxGetCurrent, (CUcontext *))                                                        \
+#define CAP_NEEDED_CALLS(X)                                    \
+    X(cuDeviceGetUuid_v2, (CUuuid *, int))                     \
+    X(cuDeviceGetAttribute, (int *, unsigned, int))            \
+    X(cuDevicePrimaryCtxGetState, (int, unsigned *, int *))    \
+    X(cuCtxGetCurrent, (CUcontext *))                          \
+    X(cuCtxGetDevice, (int *))                                 \
+    X(cuStreamGetCtx, (CUstream, CUcontext *))                 \
+    X(cuStreamIsCapturing, (CUstream, unsigned *))             \
+    X(cuThreadExchangeStreamCaptureMode, (unsigned *))         \
+    X(cuMemPoolGetAttribute, (CUmemoryPool, unsigned, void *)) \
+    X(cuDeviceGetGraphMemAttribute, (int, unsigned, void *))   \
+    X(cuGraphGetNodes, (CUgraph, CUgraphNode *, size_t *))     \
+    X(cuGraphNodeGetType, (CUgraphNode, unsigned *))           \
+    X(cuGraphChildGraphNodeGetGraph, (CUgraphNode, CUgraph *)) \
+    X(cuGraphMemAllocNodeGetParams, (CUgraphNode, CUDA_MEM_ALLOC_NODE_PARAMS *))
+
+/* And so are these, which only a job that can be paused needs. */
+#define CAP_PAUSE_NEEDED_CALLS(X)                                                            \
     X(cuCtxSetCurrent, (CUcontext))                                                          \
     X(cuStreamCreate, (CUstream *, unsigned))                                                \
     X(cuMemGetAllocationGranularity, (size_t *, const CUmemAllocationProp *, unsigned))      \
@@ -216,22 +229,14 @@ typedef struct {
     X(cuMemFreeHost, (void *))                                                               \
     X(cuMemcpyDtoHAsync_v2, (void *, CUdeviceptr, size_t, CUstream))                         \
     X(cuMemcpyHtoDAsync_v2, (CUdeviceptr, const void *, size_t, CUstream))                   \
-    X(cuMemsetD8Async, (CUdeviceptr, unsigned char, size_t, CUstream))                       \
-    X(cuCtxGetDevice, (int *))                                                               \
-    X(cuStreamGetCtx, (CUstream, CUcontext *))                                               \
-    X(cuStreamIsCapturing, (CUstream, unsigned *))                                           \
-    X(cuThreadExchangeStreamCaptureMode, (unsigned *))                                       \
-    X(cuMemPoolGetAttribute, (CUmemoryPool, unsigned, void *))                               \
-    X(cuDeviceGetGraphMemAttribute, (int, unsigned, void *))                                 \
-    X(cuGraphGetNodes, (CUgraph, CUgraphNode *, size_t *))                                   \
-    X(cuGraphNodeGetType, (CUgraphNode, unsigned *))                                         \
-    X(cuGraphChildGraphNodeGetGraph, (CUgraphNode, CUgraph *))                               \
-    X(cuGraphMemAllocNodeGetParams, (CUgraphNode, CUDA_MEM_ALLOC_NODE_PARAMS *))
+    X(cuMemsetD8Async, (CUdeviceptr, unsigned char, size_t, CUstream))
 
 #define CAP_NEWER_CALLS(X)                  \
     X(cuStreamGetDevice, (CUstream, int *)) \
     X(cuMipmappedArrayGetMemoryRequirements, (CUDA_ARRAY_MEMORY_REQUIREMENTS *, CUmipmappedArray, int))
 
-#define CAP_CALLS(X) CAP_HOOKED_CALLS(X) CAP_PAUSE_HOOKED_CALLS(X) CAP_NEEDED_CALLS(X) CAP_NEWER_CALLS(X)
+#define CAP_CALLS(X)    \
+    CAP_HOOKED_CALLS(X) \
+    CAP_PAUSE_HOOKED_CALLS(X) CAP_NEEDED_CALLS(X) CAP_PAUSE_NEEDED_CALLS(X) CAP_NEWER_CALLS(X)
 
 #endif

@@ -11,6 +11,7 @@
 #define HOOKED(name, parameters) {#name, (void **)&real.name, (void *)hook_##name, false, false},
 #define PAUSE_HOOKED(name, parameters) {#name, (void **)&real.name, (void *)hook_##name, false, true},
 #define NEEDED(name, parameters) {#name, (void **)&real.name, NULL, true, false},
+#define PAUSE_NEEDED(name, parameters) {#name, (void **)&real.name, NULL, true, true},
 #define NEWER(name, parameters) {#name, (void **)&real.name, NULL, false, false},
 
 static const struct {
@@ -18,9 +19,14 @@ static const struct {
     void **real, *hook;
     bool needed, is_for_pausing;
 } calls[] = {CAP_HOOKED_CALLS(HOOKED) CAP_PAUSE_HOOKED_CALLS(PAUSE_HOOKED) CAP_NEEDED_CALLS(NEEDED)
-                 CAP_NEWER_CALLS(NEWER)};
+                 CAP_PAUSE_NEEDED_CALLS(PAUSE_NEEDED) CAP_NEWER_CALLS(NEWER)};
 
 enum { CALL_COUNT = sizeof calls / sizeof *calls };
+
+static bool applies(int call)
+{
+    return cap_is_movable || !calls[call].is_for_pausing;
+}
 
 /* A needed call that this driver does not have. */
 static const char *lacking;
@@ -32,7 +38,7 @@ void cap_learn_cuda(const struct link_map *library)
     cap_learn_program(library);
     for (int i = 0; i < CALL_COUNT; i++) {
         *calls[i].real = cap_find_function(library, calls[i].name);
-        if (calls[i].needed && !*calls[i].real)
+        if (calls[i].needed && applies(i) && !*calls[i].real)
             lacking = calls[i].name;
     }
 }
@@ -74,7 +80,7 @@ static void *hook_for(const void *function)
 {
     for (int i = 0; i < CALL_COUNT; i++)
         if (calls[i].hook && (function == *calls[i].real || function == calls[i].hook))
-            return cap_is_movable || !calls[i].is_for_pausing ? calls[i].hook : NULL;
+            return applies(i) ? calls[i].hook : NULL;
     return NULL;
 }
 

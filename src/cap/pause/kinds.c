@@ -22,7 +22,8 @@ static const char HARMLESS[] =
 /* After these, something that the gate does not stop can reach the memory. */
 static const char PINNING[] =
     "cuMemAllocManaged cuIpcOpenMemHandle cuMemExport* cuMemImport* cuMemPoolExport* cuMemPoolImport* "
-    "cuMemGetHandleForAddressRange cuImportExternalMemory cuMulticastBind* cuMemMapArrayAsync";
+    "cuMemGetHandleForAddressRange cuImportExternalMemory cuGraphicsMapResources cuMulticastBind* "
+    "cuMemMapArrayAsync";
 
 /* A pause must know of these, and cannot where their version is not one that has a hook. */
 static const char WATCHED[] = "cuStreamBegin* cuIpcGetMemHandle cuMemSetAccess";
