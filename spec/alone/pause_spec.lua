@@ -190,9 +190,9 @@ local function interrupted()
   job:signal("check")
   job:await_call()
   job.child:kill("INT")
-  job:line(2)
+  job:await("line on the interrupt", function() return select(2, job.child:output()):find("the interrupt") end)
   job:resume()
-  assert.same({ 0, { "1048576.0", "interrupted", "-1048576.0" } }, { job:status(), job:lines() })
+  assert.same({ 0, { "1048576.0", "interrupted", "-2097152.0" } }, { job:status(), job:lines() })
 end
 
 local SCRIPT = [[
@@ -280,8 +280,8 @@ local function driver_calls()
   local job <close> = start(
     client(
       "retain 0, take plain 100, take pitched 16, take two_mappings 8, take small 64, "
-        .. "take async 64, take mapping 8, pattern, launch, newest hide, capture begin 0, await FOLDER/end, capture end, "
-        .. "await FOLDER/check, newest show, launch, check, tidy_at_exit, await FOLDER/stop"
+        .. "take async 64, take mapping 8, pattern, launch, newest hide, capture begin 0, await FOLDER/end, "
+        .. "capture end, await FOLDER/check, newest show, launch, check, tidy_at_exit, await FOLDER/stop"
     )
   )
   job:line(11)
@@ -327,7 +327,7 @@ local FRAMEWORK_STORIES = {
     { NCCL_SOCKET_IFNAME = "lo" }
   ),
   ["leaves Numba its cap"] = paused_throughout(framework("numba"), 6, "6144 %a+Error\n$"),
-  ["lets SIGINT end a wait in PyTorch, which then goes on"] = interrupted,
+  ["leaves PyTorch whole after a SIGINT that comes while it waits"] = interrupted,
   ["lets SIGTERM end PyTorch, which has a handler"] = terminated("torch"),
   ["lets SIGTERM end CuPy, which has a handler"] = terminated("cupy"),
 }

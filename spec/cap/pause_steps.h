@@ -44,7 +44,9 @@ static long write_or_check(bool is_check)
 {
     static uint32_t piece[PIECE];
     long wrong = 0;
-    uint32_t added = is_check ? launches : (launches = 0);
+    if (!is_check)
+        launches = 0;
+    uint32_t added = launches;
     for (int which = oldest; which < newest; which++) {
         for (size_t first = 0, all = words_of(&takings[which]); first < all; first += PIECE) {
             size_t count = all - first < PIECE ? all - first : PIECE, bytes = count * sizeof *piece;
@@ -92,7 +94,13 @@ static volatile sig_atomic_t is_signalled;
 
 static void set_flag(int number)
 {
-    is_signalled = number == SIGTERM;
+    (void)number;
+    is_signalled = true;
+}
+
+static void do_nothing(int number)
+{
+    (void)number;
 }
 
 static void exit_at_once(int number)
@@ -198,17 +206,19 @@ static bool pause_step(const char *verb, const char *word, long *answer)
     else if (IS(verb, "slow")) /* so many seconds, on the real driver alone */
         *answer = launch("slow", 1, &(uint64_t){strtoull(word, NULL, 10) * 1000000000});
     else if (IS(verb, "touch")) /* the fake's newest memory, with no call */
-        *answer = *(volatile char *)takings[newest - 1].pointer = 0;
+        *answer = *(volatile uint8_t *)takings[newest - 1].pointer = 0;
     else if (IS(verb, "chatter"))
         *answer = chatter();
     else if (IS(verb, "newest"))
         *answer = newest_step(word);
     else if (IS(verb, "fork_sleeper")) /* which keeps the descriptors */
         *answer = fork() == 0 && pause();
+    else if (IS(verb, "on_term") && IS(word, "nothing"))
+        *answer = signal(SIGTERM, do_nothing) == SIG_ERR;
     else if (IS(verb, "on_term"))
         *answer = signal(SIGTERM, IS(word, "exit") ? exit_at_once : set_flag) == SIG_ERR;
     else if (IS(verb, "on_interrupt"))
-        *answer = signal(SIGINT, set_flag) == SIG_ERR;
+        *answer = signal(SIGINT, do_nothing) == SIG_ERR;
     else if (IS(verb, "tidy_at_exit")) /* which prints one more line */
         *answer = atexit(tidy_up);
     else

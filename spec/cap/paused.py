@@ -132,13 +132,11 @@ def interrupted():
     say(values.sum().item())
     await_file("check")
     try:
-        try:
-            values.neg_()
-        except RuntimeError:
-            time.sleep(10)
+        values.neg_()
+        time.sleep(10)
     except KeyboardInterrupt:
         say("interrupted")
-    say(values.neg_().sum().item())
+    say(values.mul_(2).sum().item())
 
 
 if __name__ == "__main__":

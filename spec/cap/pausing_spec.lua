@@ -5,7 +5,7 @@ local capped = require("spec.cap.capped")
 local helper = require("spec.support.helper")
 local tables = require("cudev.util.tables")
 
-local MIB, CONTEXT, UNAVAILABLE, SIGNALLED = capped.MIB, capped.CONTEXT, 46, 7
+local MIB, CONTEXT, SIGNALLED = capped.MIB, capped.CONTEXT, 7
 local START = "retain 0, take plain 10, take mapping 4, take small 64, pattern"
 
 describe("a job that can be paused", function()
@@ -307,16 +307,28 @@ describe("a job that can be paused", function()
       end)
     end
 
-    it("fails the call that SIGINT interrupts, and nothing else", function()
+    it("says that SIGINT must wait, and loses nothing to it", function()
       local job = start(START .. ", on_interrupt, await GO, launch, check")
       pause()
       proceed()
       await({ wants_gpu = true })
       job:kill("INT")
-      assert.equal(UNAVAILABLE, capped.answers(job, 8)[8])
+      helper.await(function() return select(2, job:output()):find("the interrupt takes effect when") end)
       account:request_resume()
-      assert.equal(0, capped.answers(job, 9)[9])
-      assert.matches("is refused: it was interrupted while it waited for its GPU", job:wait().stderr)
+      assert.same({ 0, ("0\n"):rep(job.steps) }, { job:wait().status, job.stdout })
+    end)
+
+    it("does no more work once SIGTERM has failed a call, though it is resumed", function()
+      local last = helper.path("last")
+      local job = start(START .. ", on_term nothing, await GO, launch, await " .. last .. ", check")
+      pause()
+      proceed()
+      await({ wants_gpu = true })
+      job:kill("TERM")
+      assert.equal(46, capped.answers(job, 8)[8])
+      resume()
+      helper.write_to(last, "")
+      assert.equal(-1, capped.answers(job, 10)[10])
     end)
   end)
 

@@ -91,24 +91,25 @@ static bool is_coming_back(void)
 }
 
 /* A program acts on a signal only after its call has returned, if it is Python, or if it only sets a flag. */
-static bool must_stop_waiting(const char *name, unsigned interrupts)
+static bool must_stop_waiting(const char *name)
 {
-    if (cap_is_terminated || cap_is_exiting) {
-        is_work_refused = true;
-        CAP_SAY_ONCE(name,
-                     " is refused, and all later work: the process is ending while it waits for its GPU");
-        return true;
-    }
-    if (cap_interrupts != interrupts) {
-        CAP_SAY(name, " is refused: it was interrupted while it waited for its GPU");
-        return true;
-    }
-    return false;
+    if (!cap_is_terminated && !cap_is_exiting)
+        return false;
+    is_work_refused = true;
+    CAP_SAY_ONCE(name, " is refused, and all later work: the process is ending while it waits for its GPU");
+    return true;
+}
+
+/* SIGINT fails no call, since a notebook is to go on after it, and PyTorch has been seen not to. */
+static void explain_interrupt(void)
+{
+    if (atomic_exchange(&cap_is_interrupted, false))
+        CAP_SAY("the interrupt takes effect when this process has its GPU back. SIGTERM ends it now.");
 }
 
 static bool wait_to_pass(const char *name, cap_call_kind kind)
 {
-    unsigned interrupts = cap_interrupts;
+    cap_is_interrupted = false;
     wants told = {0};
     awaited missing;
     for (;;) {
@@ -118,9 +119,10 @@ static bool wait_to_pass(const char *name, cap_call_kind kind)
             break;
         if (missing != MOVE) {
             cap_watch_signals();
-            if ((missing == RIGHT || !is_coming_back()) && must_stop_waiting(name, interrupts))
+            if ((missing == RIGHT || !is_coming_back()) && must_stop_waiting(name))
                 break;
             say_announcement();
+            explain_interrupt();
             tell(&told, (wants){missing == GPU, kind == CAP_PINNING && cap_job->is_borrowing}, name);
         }
         cap_await_bell(cap_job, heard, CAP_SECOND / 2);

@@ -3,10 +3,16 @@
 #include "cap/pause/captures.h"
 #include "cap/pause/memory.h"
 
+static void ended(CUstream stream)
+{
+    cap_forget_capture(stream);
+    cap_free_deferred();
+}
+
 static CUresult begun(CUresult result, CUstream stream)
 {
     if (result != CUDA_SUCCESS)
-        cap_forget_capture(stream);
+        ended(stream);
     return result;
 }
 
@@ -30,17 +36,15 @@ CUresult hook_cuStreamEndCapture(CUstream stream, CUgraph *graph)
     CUresult result = real.cuStreamEndCapture(stream, graph);
     if (result != CUDA_SUCCESS && CAP_ASK(cuStreamIsCapturing, stream, &status) != CUDA_SUCCESS)
         return result;
-    if (status == CU_STREAM_CAPTURE_STATUS_NONE) {
-        cap_forget_capture(stream);
-        cap_free_deferred();
-    }
+    if (status == CU_STREAM_CAPTURE_STATUS_NONE)
+        ended(stream);
     return result;
 }
 
 CUresult hook_cuStreamDestroy_v2(CUstream stream)
 {
     CAP_TRY(real.cuStreamDestroy_v2(stream));
-    cap_forget_capture(stream);
+    ended(stream);
     return CUDA_SUCCESS;
 }
 

@@ -105,33 +105,43 @@ static CUresult free_block(cap_block *block)
     return CUDA_SUCCESS;
 }
 
+/* Whether a block may be marked as freed. It is written under cap_lock. */
+static atomic_bool has_deferred;
+
 /* cuMemFree waits for work that may still use the memory, and cuMemUnmap does not. */
-static CUresult free_when_idle(CUdeviceptr pointer, CUcontext context, bool *is_idle)
+static CUresult free_when_idle(CUdeviceptr pointer, CUcontext context)
 {
+    bool is_idle;
     cap_mapping *mapping;
-    CAP_TRY(cap_finish_work(context, is_idle));
+    CAP_TRY(cap_finish_work(context, &is_idle));
     (void)cap_lock(); /* as in its callers, so it cannot fail */
     cap_block *block = cap_block_at(pointer, &mapping);
     if (!block || !is_allocation(block))
         return unlocking(CUDA_ERROR_INVALID_VALUE);
-    block->is_freed = !*is_idle;
-    return unlocking(*is_idle ? free_block(block) : CUDA_SUCCESS);
+    block->is_freed = !is_idle;
+    if (!is_idle)
+        has_deferred = true;
+    return unlocking(is_idle ? free_block(block) : CUDA_SUCCESS);
 }
 
 CUresult cap_free(CUdeviceptr pointer)
 {
-    bool is_idle;
     CUcontext context = context_at(pointer);
-    return context ? free_when_idle(pointer, context, &is_idle) : real.cuMemFree_v2(pointer);
+    if (!context)
+        return real.cuMemFree_v2(pointer);
+    CAP_TRY(free_when_idle(pointer, context));
+    cap_free_deferred(); /* the capture may have ended meanwhile */
+    return CUDA_SUCCESS;
 }
 
 void cap_free_deferred(void)
 {
-    for (bool is_idle = true; is_idle && cap_lock_blocks();) {
+    while (has_deferred && !cap_has_captures() && cap_lock_blocks()) {
         cap_block *block = cap_blocks;
         while (block && !(block->is_freed && is_allocation(block)))
             block = block->next;
         if (!block) {
+            has_deferred = false;
             cap_unlock();
             return;
         }
@@ -139,7 +149,7 @@ void cap_free_deferred(void)
         CUcontext context = block->context;
         block->is_freed = false; /* so that no other thread takes it */
         cap_unlock();
-        if (free_when_idle(pointer, context, &is_idle) != CUDA_SUCCESS)
+        if (free_when_idle(pointer, context) != CUDA_SUCCESS)
             return;
     }
 }

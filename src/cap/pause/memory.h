@@ -14,7 +14,7 @@ bool cap_is_movable_allocation(CUdeviceptr pointer);
 CUresult cap_allocate(CUdeviceptr *pointer, size_t bytes, cap_cost cost);
 CUresult cap_free(CUdeviceptr pointer);
 
-/* What the program freed during a capture. */
+/* What the program freed during a capture, if there is none now. */
 void cap_free_deferred(void);
 
 /* After a context has ended. */

@@ -3,8 +3,7 @@
 #include "cap/loader/program.h"
 #include "cap/pause/job.h"
 
-atomic_bool cap_is_terminated;
-atomic_uint cap_interrupts;
+atomic_bool cap_is_terminated, cap_is_interrupted;
 
 typedef void handler(int number, siginfo_t *details, void *context);
 
@@ -19,7 +18,7 @@ static void relay(int index, int number, siginfo_t *details, void *context)
         if (number == SIGTERM)
             cap_is_terminated = true;
         else if (number == SIGINT)
-            cap_interrupts++;
+            cap_is_interrupted = true;
         cap_ring(cap_job);
     }
     served[index](number, details, context);

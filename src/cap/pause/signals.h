@@ -1,12 +1,11 @@
-/* Hearing of SIGTERM and SIGINT while the program has no GPU, so that a call need not keep it from acting on
- * them. Its own handlers run as before. A signal that has none is left alone. */
+/* Hearing of SIGTERM and SIGINT while the program has no GPU, since a call that waits may keep it from acting
+ * on them. Its own handlers run as before. A signal that has none is left alone. */
 #ifndef CUDEV_CAP_PAUSE_SIGNALS_H
 #define CUDEV_CAP_PAUSE_SIGNALS_H
 
 #include <stdatomic.h>
 
-extern atomic_bool cap_is_terminated;
-extern atomic_uint cap_interrupts;
+extern atomic_bool cap_is_terminated, cap_is_interrupted;
 
 /* Again and again, since the program may set a handler at any time. */
 void cap_watch_signals(void);
