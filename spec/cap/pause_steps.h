@@ -6,13 +6,20 @@
 
 enum { BLOCK_THREADS = 256, PIECE = 1 << 20 };
 
-static const char ADD[] = ".version 6.0\n.target sm_50\n.address_size 64\n"
-                          ".visible .entry add(.param .u64 words) {\n"
-                          "  .reg .b32 a, b; .reg .b64 base, at;\n"
-                          "  ld.param.u64 base, [words]; mov.u32 a, %ctaid.x; mov.u32 b, %tid.x;\n"
-                          "  mul.wide.u32 at, a, 1024; mad.wide.u32 at, b, 4, at; add.u64 at, at, base;\n"
-                          "  red.add.u32 [at], 1; ret;\n"
-                          "}\n";
+static const char KERNELS[] =
+    ".version 6.0\n.target sm_50\n.address_size 64\n"
+    ".visible .entry add(.param .u64 words) {\n"
+    "  .reg .b32 a, b; .reg .b64 base, at;\n"
+    "  ld.param.u64 base, [words]; mov.u32 a, %ctaid.x; mov.u32 b, %tid.x;\n"
+    "  mul.wide.u32 at, a, 1024; mad.wide.u32 at, b, 4, at; add.u64 at, at, base;\n"
+    "  red.add.u32 [at], 1; ret;\n"
+    "}\n"
+    ".visible .entry slow(.param .u64 nanoseconds) {\n"
+    "  .reg .b64 end, now; .reg .pred is_early;\n"
+    "  ld.param.u64 end, [nanoseconds]; mov.u64 now, %globaltimer; add.u64 end, end, now;\n"
+    "  again: mov.u64 now, %globaltimer; setp.lt.u64 is_early, now, end;\n"
+    "  @is_early bra again; ret;\n"
+    "}\n";
 
 static void *module;
 static atomic_uint launches; /* since the pattern was written */
@@ -37,7 +44,9 @@ static long write_or_check(bool is_check)
 {
     static uint32_t piece[PIECE];
     long wrong = 0;
-    uint32_t added = is_check ? launches : (launches = 0);
+    if (!is_check)
+        launches = 0;
+    uint32_t added = launches;
     for (int which = oldest; which < newest; which++) {
         for (size_t first = 0, all = words_of(&takings[which]); first < all; first += PIECE) {
             size_t count = all - first < PIECE ? all - first : PIECE, bytes = count * sizeof *piece;
@@ -58,7 +67,7 @@ static long write_or_check(bool is_check)
 static CUresult launch(const char *name, unsigned blocks, void *argument)
 {
     void *function;
-    CUresult result = module ? CUDA_SUCCESS : CU(cuModuleLoadData)(&module, ADD);
+    CUresult result = module ? CUDA_SUCCESS : CU(cuModuleLoadData)(&module, KERNELS);
     if (result == CUDA_SUCCESS)
         result = CU(cuModuleGetFunction)(&function, module, name);
     if (result == CUDA_SUCCESS)
@@ -85,7 +94,13 @@ static volatile sig_atomic_t is_signalled;
 
 static void set_flag(int number)
 {
-    is_signalled = number == SIGTERM;
+    (void)number;
+    is_signalled = true;
+}
+
+static void do_nothing(int number)
+{
+    (void)number;
 }
 
 static void exit_at_once(int number)
@@ -188,16 +203,22 @@ static bool pause_step(const char *verb, const char *word, long *answer)
         *answer = work_in_threads(word);
     else if (IS(verb, "endless"))
         *answer = launch("endless", 1, (void *)word);
+    else if (IS(verb, "slow")) /* so many seconds, on the real driver alone */
+        *answer = launch("slow", 1, &(uint64_t){strtoull(word, NULL, 10) * 1000000000});
+    else if (IS(verb, "touch")) /* the fake's newest memory, with no call */
+        *answer = *(volatile uint8_t *)takings[newest - 1].pointer = 0;
     else if (IS(verb, "chatter"))
         *answer = chatter();
     else if (IS(verb, "newest"))
         *answer = newest_step(word);
     else if (IS(verb, "fork_sleeper")) /* which keeps the descriptors */
         *answer = fork() == 0 && pause();
+    else if (IS(verb, "on_term") && IS(word, "nothing"))
+        *answer = signal(SIGTERM, do_nothing) == SIG_ERR;
     else if (IS(verb, "on_term"))
         *answer = signal(SIGTERM, IS(word, "exit") ? exit_at_once : set_flag) == SIG_ERR;
     else if (IS(verb, "on_interrupt"))
-        *answer = signal(SIGINT, set_flag) == SIG_ERR;
+        *answer = signal(SIGINT, do_nothing) == SIG_ERR;
     else if (IS(verb, "tidy_at_exit")) /* which prints one more line */
         *answer = atexit(tidy_up);
     else
