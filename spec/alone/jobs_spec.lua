@@ -29,6 +29,36 @@ os.close(terminal)
 os.waitpid(pid, 0)
 ]]
 
+-- Trains with DataLoader workers until it is ended, or crashes when it is told to.
+local LOADER = [[
+import ctypes, os, torch
+data = torch.utils.data.TensorDataset(torch.randn(4096, 512))
+loader = torch.utils.data.DataLoader(data, 64, num_workers=3, pin_memory=True, persistent_workers=True)
+weights = torch.randn(512, 512, device="cuda")
+while True:
+    for (batch,) in loader:
+        (batch.cuda() @ weights).sum().item()
+    open("ready" + os.environ["CUDEV_JOB"], "w").write("\n")
+    if os.path.exists("crash" + os.environ["CUDEV_JOB"]):
+        ctypes.string_at(0)
+]]
+
+-- Fills 60% of the GPU, and counts up in all of it until it is told to stop.
+local COUNTER = [[
+import os, torch
+job, steps = os.environ["CUDEV_JOB"], 0
+counts = torch.zeros(int(torch.cuda.mem_get_info()[1] * 0.6) // 4, dtype=torch.int32, device="cuda")
+while not os.path.exists("stop" + job):
+    steps += 1
+    counts.add_(1)[0].item()
+    open("steps" + job, "a").write("\n")
+print("whole" if counts.min().item() == counts.max().item() == steps else "wrong")
+]]
+
+local function processes_on_gpus()
+  return helper.run({ "nvidia-smi", "--query-compute-apps=pid", "--format=csv,noheader" }).stdout
+end
+
 describe("on a real GPU #heavy", function()
   local has_torch = helper.has_gpu and helper.has_python_module("torch")
   local it = helper.needing("pytorch", has_torch, helper.needing("gpu", helper.has_gpu))
@@ -68,6 +98,55 @@ describe("on a real GPU #heavy", function()
       )
       assert.is_true(math.abs(ratio - 1) < 0.05 and job.mean_utilization > 0 and job.energy > 0)
     end
+    d:await_quiet()
+  end)
+
+  it("a job with DataLoader workers leaves nothing when it is cancelled, times out or crashes", function()
+    local d <close> = Desk.new(helper.backends.cuda)
+    local before, script = processes_on_gpus(), d:write("loader.py", LOADER)
+    for id, limit in ipairs({ "1h", "25s", "1h" }) do
+      assert.equal(id, d:submit({ "--share", "1/4", "--for", limit, "--", "python3", script }))
+    end
+    helper.await(function() return d:read("ready1") and d:read("ready2") and d:read("ready3") end, 60)
+    assert.is_true(#d:processes("python3") >= 12 and processes_on_gpus() ~= before)
+    d:write("crash3")
+    assert.equal(0, d:cudev({ "cancel", 1 }).status)
+    helper.await(function() return d:states() == "cancelled failed failed" end, 60)
+    assert.same({ {}, before }, { d:processes("python3"), processes_on_gpus() })
+    assert.same({ "it has reached its time limit of 25s", 11 }, { d:job(2).reason, d:job(3).signal })
+    assert.same({}, d:json({ "list", "--json" }).leases)
+    d:await_quiet()
+  end)
+
+  it("two jobs that each need most of the GPU take turns, for a user who is not root", function()
+    local d <close> = Desk.new(helper.backends.cuda)
+    if helper.is_root then
+      d.prefix = { "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups" }
+      d.env.HOME, d.env.CUDEV_STATE_DIR, d.env.CUDEV_LOCK_DIR = d.folder, d.folder .. "/store", d.folder .. "/ledger"
+      helper.run({ "chown", "65534", d.folder })
+    end
+    local uuid = d:cudev({ "pick", "--dry-run" }).stdout:match("%S+")
+    local script = d:write("counter.py", COUNTER)
+    local function await_steps(id)
+      local before = #(d:read("steps" .. id) or "")
+      helper.await(function() return #(d:read("steps" .. id) or "") > before + 5 end, 60)
+    end
+    for priority = 1, 2 do
+      await_steps(d:submit({ "--gpus", uuid, "--preempt", "pause", "--priority", priority, "--", "python3", script }))
+    end
+    for _ = 1, 2 do
+      assert.equal("paused running", d:states())
+      assert.equal(0, d:cudev({ "pause", 2 }).status)
+      await_steps(1)
+      assert.equal(0, d:cudev({ "resume", 2 }).status)
+      await_steps(2)
+    end
+    for id = 2, 1, -1 do
+      await_steps(id)
+      d:write("stop" .. id)
+      assert.matches("whole\n$", helper.read(d:await(id, "done").log))
+    end
+    assert.same({ 3, 2 }, tables.pluck(d:jobs(), "preemptions"))
     d:await_quiet()
   end)
 end)

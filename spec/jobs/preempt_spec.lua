@@ -18,7 +18,7 @@ end
 
 ---Counts up in its GPU's memory until the file exists, and then prints how many words are wrong.
 local function counter(file)
-  local script = ("echo $$ >%s.pid; LD_LIBRARY_PATH=%s/gnu exec \"$@\""):format(file, capped.programs)
+  local script = ('echo $$ >%s.pid; LD_LIBRARY_PATH=%s/gnu exec "$@"'):format(file, capped.programs)
   local steps = { "retain 0", "take plain 8", "pattern", "work " .. file, "check" }
   return { "--", "sh", "-c", script, "-", capped.programs .. "/client", "lookup_v2", steps }
 end
@@ -47,7 +47,7 @@ describe("a job with --preempt pause", function()
     assert.same({ "paused running", "paused" }, { d:states(), lease_of(d, "low").state })
     assert.matches("paused", d:cudev({ "list" }).stdout)
     assert.matches("paused", d:cudev({ "top" }).stdout)
-    assert.matches('user_paused_jobs{[^}]*} 1\n', d:cudev({ "metrics" }).stdout)
+    assert.matches("user_paused_jobs{[^}]*} 1\n", d:cudev({ "metrics" }).stdout)
     finish(d, high, "high")
     d:await(low, "running")
     finish(d, low, "low")
@@ -85,8 +85,8 @@ describe("a job with --preempt pause", function()
     assert.equal(0, d:cudev({ "run", "--wait", "20s", "--priority", 1, "--", "true" }).status)
     d:write("low")
     assert.same({ 0, "0\n0\n0\n0\n0\n" }, { run:wait().status, run:wait().stdout })
-    assert.equal(1, d:job(1).preemptions)
     d:await_quiet()
+    assert.same({ 1 }, tables.pluck(d:jobs(), "preemptions"))
   end)
 
   it("is paused by hand until it is resumed, whoever else comes and goes", function()
@@ -141,7 +141,7 @@ describe("a job with --preempt pause", function()
     helper.await(function() return (helper.read(d:job(id).log or "") or ""):find("will not be paused") end)
     local refusal = d:cudev({ "pause", id })
     assert.same({ true, "running" }, { refusal.status ~= 0, d:job(id).state })
-    assert.matches("cannot be paused: it has used managed memory", helper.read(d:job(id).log))
+    assert.matches("cannot be paused: it has used cuMemAllocManaged", helper.read(d:job(id).log))
     finish(d, id, "end")
   end)
 

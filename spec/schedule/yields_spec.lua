@@ -16,7 +16,10 @@ end
 ---Such as "on0>wide on1>wide".
 local function yields(described)
   local plan = schedule.plan(worlds.of(described))
-  return table.concat(tables.map(tables.keys(plan.yields), function(id) return id .. ">" .. plan.yields[id].id end), " ")
+  return table.concat(
+    tables.map(tables.keys(plan.yields), function(id) return id .. ">" .. plan.yields[id].id end),
+    " "
+  )
 end
 
 describe("a preemptible need", function()

@@ -28,6 +28,7 @@ local NONE = {}
 ---@field is_awaited table<cudev.Need, true?>
 ---@field has_reservations boolean?
 ---@field has_yielders boolean?
+---@field widest_cleared integer The count of the widest need to which leases yield.
 ---@field pause_room number How many more jobs may come to be paused.
 
 ---@param draft cudev.Draft
@@ -48,7 +49,7 @@ end
 ---@return cudev.Draft
 local function draft_of(world)
   local draft = { now = world.now, order = {}, starts = {}, waits = {}, taken = {}, firsts = {}, yields = {} }
-  draft.pause_room = world.most_paused or math.huge
+  draft.pause_room, draft.widest_cleared = world.most_paused or math.huge, 0
   draft.slots, draft.held, draft.holds, draft.is_awaited = {}, {}, {}, {}
   draft.started, draft.done, draft.limited, draft.waiting_queues, draft.awaiting = {}, {}, {}, {}, {}
   local is_live = {}
@@ -84,7 +85,9 @@ end
 ---@return "own"|"meanwhile"|"borrowed"? access How it may have that GPU, if there is room.
 local function access_to(draft, need, slot)
   local waiter = slot.kept_for
-  if slot.is_lent and not need.is_waking then
+  if slot.promised_to and slot.promised_to ~= need then
+    return nil
+  elseif slot.is_lent and not need.is_waking then
     return may_borrow(draft, need) and not (waiter and waiter.reason.kind == "yielding") and "borrowed" or nil
   elseif not waiter then
     return "own"
@@ -336,8 +339,13 @@ end
 
 ---@param draft cudev.Draft
 ---@param need cudev.Need
+---@param is_promised boolean?
 ---@return boolean is_cleared Whether leases yield to it.
-local function clear_for(draft, need)
+local function clear_for(draft, need, is_promised)
+  -- A wide need may count on free GPUs too, which another would take: so nobody else is cleared for meanwhile.
+  if draft.widest_cleared > 0 and math.max(draft.widest_cleared, need.count) > 1 and not is_promised then
+    return false
+  end
   local slots = {}
   for _, uuid in ipairs(need.gpus) do
     local slot = draft.slots[uuid]
@@ -354,6 +362,7 @@ local function clear_for(draft, need)
   end
   local own = { need = need, reason = { kind = "yielding" }, starts_by = draft.now }
   draft.waits[need.id], draft.done[need] = own, true
+  draft.widest_cleared = math.max(draft.widest_cleared, need.count)
   for _, lease in ipairs(victims) do
     draft.yields[lease.id] = need
   end
@@ -373,7 +382,7 @@ local function serve(draft, need, is_early)
     not draft.started[need], not needs_the_allowance(draft, need), open_to(draft, need)
   if is_allowed and #open >= need.count then
     start(draft, need, open)
-  elseif not (is_allowed and draft.has_yielders and clear_for(draft, need)) then
+  elseif not (is_allowed and draft.has_yielders and clear_for(draft, need, is_early)) then
     if is_early then
       return
     end
@@ -386,13 +395,26 @@ end
 
 ---The need that a lease yields to gets that GPU, even if the yielding has changed the order.
 ---@param draft cudev.Draft
----@param lease cudev.Tenure
----@param waiting cudev.Need[]
-local function keep_promise(draft, lease, waiting)
-  local need = tables.find(waiting, function(each) return (each.key or each.id) == lease.yields_to end)
-  local slot = draft.slots[lease.gpus[1]]
-  if need and slot and not (draft.done[need] or draft.started[need]) and (lease.is_leaving or slot:has_room(need)) then
-    serve(draft, need, true)
+---@param world cudev.World
+local function keep_promises(draft, world)
+  local owed = {}
+  for _, lease in ipairs(world.leases) do
+    local function is_its(need) return (need.key or need.id) == lease.yields_to end
+    local need = lease.yields_to and tables.find(world.waiting, is_its)
+    for _, uuid in ipairs(need and lease.gpus or NONE) do
+      local slot = draft.slots[uuid]
+      if slot and (lease.is_leaving or slot:has_room(need)) then
+        slot.promised_to, owed[#owed + 1] = need, need
+      end
+    end
+  end
+  for _, need in ipairs(owed) do
+    if not (draft.done[need] or draft.started[need]) then
+      serve(draft, need, true)
+    end
+  end
+  for _, slot in pairs(owed[1] and draft.slots or NONE) do
+    slot.promised_to = nil
   end
 end
 
@@ -400,13 +422,7 @@ end
 ---@return cudev.Plan
 function schedule.plan(world)
   local draft = draft_of(world)
-  for _, has_left in ipairs({ true, false }) do
-    for _, lease in ipairs(world.leases) do
-      if lease.yields_to and has_left == not lease.is_leaving then
-        keep_promise(draft, lease, world.waiting)
-      end
-    end
-  end
+  keep_promises(draft, world)
   local awaited = tables.filter(world.waiting, function(need) return draft.is_awaited[need] end)
   for need in order.turns(world.waiting, draft.held, draft.started, draft.done) do
     -- Behind a need that waits for their holders, those that the holders wait for would never start.

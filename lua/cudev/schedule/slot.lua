@@ -9,6 +9,7 @@ local tables = require("cudev.util.tables")
 ---@field leases cudev.Tenure[]
 ---@field unpromised number Negative under an exclusive lease.
 ---@field kept_for cudev.Wait?
+---@field promised_to cudev.Need? The one for which a lease here has yielded.
 ---@field is_lent boolean? Whether a sleeping job has it, so that others can only borrow it.
 ---@field free_at number When the waiter that keeps it will have no more use for it.
 local Slot = {}
