@@ -131,22 +131,27 @@ describe("on a real GPU #heavy", function()
       local before = #(d:read("steps" .. id) or "")
       helper.await(function() return #(d:read("steps" .. id) or "") > before + 5 end, 60)
     end
-    for priority = 1, 2 do
-      await_steps(d:submit({ "--gpus", uuid, "--preempt", "pause", "--priority", priority, "--", "python3", script }))
-    end
-    for _ = 1, 2 do
-      assert.equal("paused running", d:states())
-      assert.equal(0, d:cudev({ "pause", 2 }).status)
-      await_steps(1)
-      assert.equal(0, d:cudev({ "resume", 2 }).status)
-      await_steps(2)
-    end
-    for id = 2, 1, -1 do
+    local function start(priority)
+      local id = d:submit({ "--gpus", uuid, "--preempt", "pause", "--priority", priority, "--", "python3", script })
       await_steps(id)
+      return id
+    end
+    local function finish(id)
       d:write("stop" .. id)
       assert.matches("whole\n$", helper.read(d:await(id, "done").log))
     end
-    assert.same({ 3, 2 }, tables.pluck(d:jobs(), "preemptions"))
+    local long = start(0)
+    for _ = 1, 3 do
+      local urgent = start(1)
+      assert.equal("paused", d:job(long).state)
+      finish(urgent)
+      await_steps(long)
+    end
+    assert.same({ 0, "paused" }, { d:cudev({ "pause", long }).status, d:job(long).state })
+    assert.equal(0, d:cudev({ "resume", long }).status)
+    await_steps(long)
+    finish(long)
+    assert.same({ 4 }, tables.pluck(d:jobs(), "preemptions"))
     d:await_quiet()
   end)
 end)

@@ -28,7 +28,7 @@ describe("cudev pick", function()
   it("gives indexes in PCI order, and quotes a strange UUID for the shell", function()
     local reversed = machines.file(machines.idle(2, { [0] = { pci = "0000:99:00.0" } }))
     assert.matches("DEVICES=1\n", helper.cudev({ "pick", "--machine", reversed, "--format", "env" }).stdout)
-    local strange = machines.file(machines.idle(2, { [0] = { uuid = "GPU-$(id)'" }, [1] = { error = "GPU is lost" } }))
+    local strange = machines.file(machines.idle(2, { [0] = { error = "GPU is lost" }, [1] = { uuid = "GPU-$(id)'" } }))
     local lines = helper.cudev({ "pick", "--machine", strange, "--format", "env" }).stdout
     assert.equal("GPU-$(id)'\n", helper.run({ "sh", "-c", lines .. "printenv CUDA_VISIBLE_DEVICES" }).stdout)
   end)

@@ -8,7 +8,7 @@ local processes = require("cudev.util.processes")
 local tables = require("cudev.util.tables")
 local users = require("spec.support.users")
 
-local JOBS, SEED = tonumber(os.getenv("CHAOS_JOBS") or "") or 120, tonumber(os.getenv("CHAOS_SEED") or "") or 1
+local JOBS, SEED = tonumber(os.getenv("CHAOS_JOBS") or "") or 80, tonumber(os.getenv("CHAOS_SEED") or "") or 1
 local BATCH, LINES, LIMIT = 5, 40, 0.4
 
 -- Its arguments are its name, its share in GiB, and its seconds.
@@ -98,15 +98,15 @@ function Chaos:recover(now)
   end
 end
 
----Submits and strikes until every job has been submitted, and most have started.
+---Submits and strikes until enough jobs have started. A submit may be killed, or find the disk full.
 function Chaos:rage()
   local function count_started() return select(2, self.desk:read("order"):gsub("\n", "")) end
   local started, progress_at = 0, helper.now()
-  while self.count < JOBS or helper.now() < progress_at + 1.5 do
+  while started < JOBS or helper.now() < progress_at + 1.5 do
     if count_started() > started then
       started, progress_at = count_started(), helper.now()
     end
-    if self.count < JOBS and (self.random(4) == 1 and helper.now() > progress_at + 0.05 or self.random(12) == 1) then
+    if started < JOBS and (self.random(4) == 1 and helper.now() > progress_at + 0.05 or self.random(12) == 1) then
       self:submit()
     end
     self:strike()
@@ -173,6 +173,6 @@ describe("in chaos #heavy", function()
         table.unpack(figures)
       )
     )
-    assert.is_true(ran > JOBS / 2)
+    assert.is_true(ran >= JOBS)
   end)
 end)

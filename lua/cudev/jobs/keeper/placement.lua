@@ -276,6 +276,8 @@ function Placement:look()
     self:happen("moved_in")
   elseif notes.state == "resuming" and movement.problem and not notes.failed_at then
     self:say("this job waits to be resumed: " .. movement.problem)
+  elseif notes.state == "present" and notes.is_by_hand then -- it was asked while it was coming back
+    notes.is_by_hand = self:pause(nil) or nil
   elseif notes.is_asleep and movement.wants_gpu then
     self:wake()
   end
