@@ -22,6 +22,18 @@ local AT_ONCE = 8
 local ROOM_FOR_A_CONTEXT = 1 << 30
 local LOAD = { processes = true, utilization = true }
 
+---A shell may still have the cap of a job that has ended, which would give the tests no memory.
+---@param list cudev.Gpu[]
+---@param timeout number
+---@return cudev.TestOutcome[]
+local function run_apart(list, timeout)
+  local variables = require("cudev.util.environment").variables()
+  if variables.CUDEV_CAP then
+    variables = require("cudev.lease.cap").without_ended(variables)
+  end
+  return self_tests.run_apart(list, timeout, variables)
+end
+
 ---@class cudev.Health
 ---@field index integer
 ---@field slice integer?
@@ -177,7 +189,7 @@ local function reconsider(gpu, outcome, options)
   elseif is_explained() then
     return outcome, true
   end
-  outcome = self_tests.run_apart({ gpu }, options.timeout)[1]
+  outcome = run_apart({ gpu }, options.timeout)[1]
   return outcome, may_be_contention(outcome) and is_explained()
 end
 
@@ -196,7 +208,7 @@ local function test(batch, reports, machine, options)
       table.insert(free, gpu)
     end
   end
-  for position, outcome in ipairs(self_tests.run_apart(free, options.timeout)) do
+  for position, outcome in ipairs(run_apart(free, options.timeout)) do
     local gpu = free[position]
     if is_hidden_by_mig(outcome, gpu, machine) then
       table.insert(reports[gpu.uuid].notes, "not tested: before driver 570, CUDA hides it beside MIG slices")

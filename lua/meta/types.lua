@@ -23,6 +23,7 @@
 ---@field user string?
 ---@field memory integer?
 ---@field utilization number? Its own, in percent.
+---@field is_paused boolean? In a pick: whether it is what a paused job has left.
 ---@field lease string? In a status: the id of the one that it runs under.
 
 ---A MIG slice, as its GPU lists it.
@@ -69,6 +70,7 @@
 ---@field pool string[]? Of a slice that shares its memory: the UUIDs of all that do, its own included.
 ---@field sibling_memory integer? What the listed processes of the others in its pool hold.
 ---@field leases cudev.Holder[]? In a pick.
+---@field paused_memory integer? In a pick: what paused jobs may have left in hidden processes.
 ---@field claims integer? In a pick: how many recent picks chose it.
 ---@field memory_available integer? In a pick: what is free and not promised.
 
@@ -90,12 +92,21 @@
 ---@field idle_since integer? In a status.
 ---@field count integer? How many a waiter needs.
 ---@field reason string? In a status: why a waiter waits.
+---@field starts_by integer?
+---@field priority integer?
+---@field requests integer? How many equal ones a waiter stands for.
+---@field job integer? The number of the first, if they were submitted.
+---@field resumes string? The paused lease that a waiter is.
+---@field state string? Of a lease with a keeper.
+---@field preempt string?
+---@field borrowing true?
+---@field pause_failed true?
 
 ---@class cudev.Policy
 ---@field needs string[]? The readings that it uses; nil is all.
----@field filter (fun(gpu: cudev.Gpu, request: cudev.Request): boolean?, string?)? Whether it will do, and why not.
----@field score (fun(gpu: cudev.Gpu, request: cudev.Request): number?)? The highest wins.
----@field select (fun(candidates: cudev.Gpu[], request: cudev.Request, snapshot: cudev.Snapshot): cudev.Gpu[]?)?
+---@field filter (fun(gpu: cudev.Gpu, request: cudev.Terms): boolean?, string?)? Whether it will do, and why not.
+---@field score (fun(gpu: cudev.Gpu, request: cudev.Terms): number?)? The highest wins.
+---@field select (fun(candidates: cudev.Gpu[], request: cudev.Terms, snapshot: cudev.Snapshot): cudev.Gpu[]?)?
 ---@field describe (fun(score: number): string?)?
 
 ---What cudev.pick and cudev.acquire take. Sizes and durations are bytes and seconds, or text such as "8G" and "5m".
@@ -119,6 +130,7 @@
 ---@field share number|string? For a lease: a size, or a fraction such as "1/3".
 ---@field cap number|string? For a lease: a share that is enforced.
 ---@field max_held integer? For a lease.
+---@field priority integer? For a lease.
 ---@field note string? For a lease.
 
 ---@class cudev.GpuSet
@@ -135,45 +147,59 @@
 ---@class cudev.SiteLimits
 ---@field exclude cudev.GpuSet?
 ---@field where cudev.Where?
----@field max_held integer?
----@field rules string? The path of the rules, if max_held is theirs.
 ---@field enforce boolean?
 
----Options that have been read, on top of the site's and the user's defaults.
----@class cudev.Request: cudev.IdleRules
----@field kind "pick"|"lease"
+---What a Request and its Terms have alike. Sizes are bytes, and times seconds.
+---@class cudev.Wishes: cudev.IdleRules
 ---@field count integer|"all"
----@field least integer The fewest GPUs that will do.
 ---@field min_free integer?
 ---@field max_util number?
 ---@field min_cc integer?
 ---@field name string?
----@field gpus cudev.GpuSet?
----@field exclude cudev.GpuSet?
 ---@field idle boolean?
 ---@field idle_for number?
----@field where cudev.Where?
----@field policy cudev.Policy
----@field policy_name string
 ---@field verify boolean?
 ---@field wait number?
 ---@field timeout number?
+---@field for number?
+---@field max_held integer?
+---@field priority integer?
+---@field preempt "pause"|"requeue"?
+---@field lend_after number?
+---@field note string?
+---@field format "index"|"uuid"?
+---@field after integer[]?
+---@field retries integer?
+---@field first boolean?
+
+---Options that have been read, on top of the site's and the user's defaults. It is never changed.
+---@class cudev.Request: cudev.Wishes
+---@field share number? Bytes, or as a float a fraction; and so is the next.
+---@field cap number?
+---@field gpus string?
+---@field exclude string?
+---@field where string|function?
+---@field policy string|cudev.Policy?
+
+---A Request as it stands under the site's files at one moment, ready for use. Policies are given it.
+---@class cudev.Terms: cudev.Wishes
+---@field kind cudev.Kind
+---@field least integer The fewest GPUs that will do.
+---@field rank number The site's priority.
 ---@field share cudev.Share?
 ---@field cap cudev.Share? The share, if it is enforced.
 ---@field least_cap integer?
----@field cap_obstacle (fun(): string?)? For a command: why no cap could reach its job.
----@field for number? The seconds that the lease may last.
----@field max_held integer?
----@field note string?
+---@field gpus cudev.GpuSet?
+---@field exclude cudev.GpuSet?
+---@field where cudev.Where?
+---@field policy cudev.Policy
+---@field policy_name string
+---@field packs boolean Whether it joins other shares first.
+---@field limit_name string? Whose max_held it is.
+---@field nested boolean? Whether it is made inside a lease.
+---@field is_movable boolean? Whether its job gets the means to be paused.
 ---@field site cudev.SiteLimits
 ---@field needs table<string, true>? The readings to take; nil is all.
----@field nested boolean? Whether it is made inside a lease.
----@field claim boolean? Whether a pick leaves a claim in the ledger.
----@field is_reservation boolean?
----@field is_unattended boolean? Whether it is a submitted job's.
----@field rules_out (fun(gpu: cudev.Gpu): string?)? Why its caller may not have a GPU.
----@field command string? What the ledger shows in place of this process's command.
----@field on_wait (fun(decision: cudev.Decision, wanted: cudev.Gpu[]))? Is told the GPUs that it keeps from others.
 
 ---@class cudev.Verdict
 ---@field index integer

@@ -121,6 +121,17 @@ targets.commands = {
   end,
 }
 
+targets.trace = {
+  seeds = { 'submit,run,gpus,user,for,priority,share,preempt\r\n0,60,1,"a, b",90,1,1/2,pause\r\n5,1.5,8,c,,,,\r\n' },
+  feed = function(_, path)
+    local jobs = parse(require("cudev.simulate.trace").read, path)
+    for _, job in ipairs(jobs or {}) do
+      assert(job.submit >= 0 and job.run >= 0 and job.request.count >= 1 and job.user, job.place)
+    end
+    return jobs ~= nil
+  end,
+}
+
 ---The input is a header, before as many bytes of data as the seeds describe. What is accepted can be loaded.
 targets.safetensors = {
   seeds = { seed("safetensors/checkpoint.json"), seed("safetensors/one.json") },

@@ -1,5 +1,5 @@
--- Three users' jobs, while their submitters, dispatchers and keepers are killed and stopped at random, their disk fills,
--- and the clock steps. CHAOS_JOBS=3000 makes it long, and CHAOS_SEED gives another.
+-- Three users' jobs, while their submitters, dispatchers and keepers are killed and stopped at random, their disk
+-- fills, and the clock steps. CHAOS_JOBS=3000 makes it long, and CHAOS_SEED gives another.
 
 local Desk = require("spec.support.desk")
 local helper = require("spec.support.helper")

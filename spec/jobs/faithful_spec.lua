@@ -27,7 +27,8 @@ local function detached(words) return ("(exec 10>&- 11>&- %s) & "):format(words)
 describe("a job's context", function()
   local SHOW = [[echo $(ulimit -n) $(ulimit -f) $(nice) $(nproc) $(cat /proc/self/oom_score_adj) $(ionice)]]
   local ODD = [[ulimit -n 200; ulimit -f 9000; echo 500 >/proc/self/oom_score_adj
-    exec nice -n 7 ionice -c 3 taskset -c "$(sed -n 's/^Cpus_allowed_list:\s*\([0-9]*\).*/\1/p' /proc/self/status)" "$@"]]
+    cpu=$(sed -n 's/^Cpus_allowed_list:\s*\([0-9]*\).*/\1/p' /proc/self/status)
+    exec nice -n 7 ionice -c 3 taskset -c "$cpu" "$@"]]
   local ODD_SHOWN = "200 9000 7 1 500 idle\n"
 
   plain("is that of its own submit, whichever came first, and also after a shutdown", function()

@@ -321,7 +321,8 @@ describe("leases", function()
 
     for who, code in pairs({
       process = "assert(cudev.acquire()):release()",
-      ["child of the process"] = [[assert(os.execute("env -u CUDEV_MACHINE scripts/cudev run --machine $CUDEV_MACHINE true"))]],
+      ["child of the process"] = [[assert(os.execute(
+        "env -u CUDEV_MACHINE scripts/cudev run --machine $CUDEV_MACHINE true"))]],
     }) do
       it("keep nothing from the " .. who .. " whose lease they wait for, whoever waits behind them", function()
         use(2)

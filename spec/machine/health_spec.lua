@@ -36,7 +36,7 @@ describe("a GPU whose driver asks for a recovery", function()
     local driver, ledger = fake.driver(3):set(2, RECOVERY, 0, 1), { CUDEV_LOCK_DIR = helper.folder() }
     assert.equal(0, driver:cudev({ "reserve", "--for", "1h", "--gpus", "0" }, ledger).status)
     local result = driver:cudev({ "run", "-n", "3", "--wait", "forever", "true" }, ledger)
-    assert.matches("waiting would not help.*only 1 can be had.*GPU 2 [^\n]*asks for a reset", result.stderr)
+    assert.matches("waiting would not help.*only 2 can be had.*GPU 2 [^\n]*asks for a reset", result.stderr)
   end)
 
   it("is left out with its slices, and also when it only says so by an error", function()

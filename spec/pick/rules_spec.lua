@@ -73,7 +73,8 @@ describe("the site's rules", function()
   it("admit a request or say why not, and cannot be changed by it", function()
     local d <close> = site([[return { admit = function(request, user)
       request.count = 4
-      return request.note ~= nil and not (request.command or ""):find("sh %-c false$"), user .. ": say what it is for with --note"
+      return request.note ~= nil and not (request.command or ""):find("sh %-c false$"),
+        user .. ": say what it is for with --note"
     end }]])
     local refused = d:cudev({ "reserve", "--for", "1h" })
     assert.equal(1, refused.status)

@@ -15,10 +15,10 @@ local LEASING = CHOOSING .. "--share --cap --max-held --note --priority "
 
 local FLAGS = {
   pick = CHOOSING .. "--dry-run",
-  run = LEASING .. "--for --preempt",
+  run = LEASING .. "--for --preempt --lend-after",
   reserve = LEASING .. "--for --extend",
   release = "",
-  submit = LEASING .. "--for --file --after --retries --first --preempt",
+  submit = LEASING .. "--for --file --after --retries --first --preempt --lend-after",
   jobs = "--all --failed --json --wait --clear",
   logs = "-f --follow",
   cancel = "--all",

@@ -56,7 +56,7 @@ describe("the plan's order", function()
     local world = worlds.of({
       gpus = 3,
       leases = { { gpus = { 0 }, share = 10, ends = HOUR } },
-      waiting = { { "a", count = 3 }, { "b", share = 5, ["for"] = 60, copies = 2 }, { "c", user = "bo", ["for"] = 60 } },
+      waiting = { { "a", count = 3 }, { "b", share = 5, ["for"] = 60, copies = 2 }, { "c", user = "b", ["for"] = 60 } },
     })
     local before, first = tables.deep_copy(world), worlds.starts(schedule.plan(world))
     assert.same(before, world)
@@ -94,7 +94,7 @@ describe("a waiter", function()
 
   it(
     "does not start on a GPU whose last job is still leaving, and keeps it",
-    function() assert.equal("", starts({ gpus = 1, waiting = { { "first", busy = { 0 } }, { "later", share = 1 } } })) end
+    function() assert.equal("", starts({ gpus = 1, waiting = { { "a", busy = { 0 } }, { "b", share = 1 } } })) end
   )
 
   it("has a reason that is data until it is shown", function()
@@ -184,7 +184,7 @@ describe("a request that a holder waits for", function()
 
   it(
     "passes the waiters that wait for that holder, and those behind them",
-    function() assert.equal("child:1", with_child(2, { { gpus = { 0 } } }, { "all", count = 2 }, { "small" }, child)) end
+    function() assert.equal("child:1", with_child(2, { { gpus = { 0 } } }, { "all", count = 2 }, { "one" }, child)) end
   )
 
   it(

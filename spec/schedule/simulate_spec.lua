@@ -79,7 +79,8 @@ describe("cudev simulate", function()
     ["tabs and CR"] = CLEAN:gsub(",", "\t"):gsub("\n", "\r"),
     ["quotes, spaces and capitals"] = CLEAN:gsub("[%w]+", ' "%0" '):gsub("run", "Run"),
     ["a title, and no last line end"] = '"Jobs, as submitted"\n\n' .. CLEAN:sub(1, -2),
-    ["other columns, in another order and unsorted"] = 'x,for,user,gpus,run,submit\n"a\n""b""",60,cy,1,30.0,2e1\n,200,ana,1,100,0\n,,bo,2,50,10\n',
+    ["other columns, in another order and unsorted"] = "x,for,user,gpus,run,submit\n"
+      .. '"a\n""b""",60,cy,1,30.0,2e1\n,200,ana,1,100,0\n,,bo,2,50,10\n',
   }) do
     it("reads a trace with " .. how .. " as a clean one", function() assert.same(summary(CLEAN), summary(trace)) end)
   end

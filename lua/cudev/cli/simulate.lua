@@ -8,7 +8,7 @@ local FIELDS = { "user", "jobs", "mean_turnaround", "median_wait", "max_wait", "
 local ROW = "%s %7s %15s %11s %8s %5s %11s"
 
 ---@param paths string[]
----@return cudev.TraceJob[] jobs By the time of their submit.
+---@return cudev.Played[] jobs By the time of their submit.
 local function read_jobs(paths)
   local jobs, order = {}, {}
   for _, path in ipairs(paths) do

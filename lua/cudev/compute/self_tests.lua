@@ -166,8 +166,9 @@ end
 ---may never end; and CUDA shows one process only some of a machine's MIG slices.
 ---@param list cudev.Gpu[]
 ---@param timeout number How long the driver may take to answer.
+---@param variables table<string, string> Their processes'.
 ---@return cudev.TestOutcome[]
-function self_tests.run_apart(list, timeout)
+function self_tests.run_apart(list, timeout, variables)
   local outcomes, children = {}, {}
   if core.backend() == "replay" then
     for position, gpu in ipairs(list) do
@@ -176,10 +177,7 @@ function self_tests.run_apart(list, timeout)
     end
     return outcomes
   end
-  local seconds, variables = TIMEOUTS_FOR_A_TEST * timeout, require("cudev.util.environment").variables()
-  if variables.CUDEV_CAP then
-    variables = require("cudev.lease.cap").without_ended(variables)
-  end
+  local seconds = TIMEOUTS_FOR_A_TEST * timeout
   local Child, interpreter = require("cudev.util.child"), require("cudev.util.interpreter")
   local _ <close> = setmetatable({}, {
     __close = function()

@@ -220,8 +220,8 @@ function Backlog:assess(survey, holdings, why)
     elseif pause and system.steady_clock() < pause.ends then
       group.need = needs.blocked(group.request, pause.why)
     else
-      group.need, group.problem = failure.catch(self.need_of, self, group, survey, holdings or Holdings.new({}))
-      group.need = group.need or needs.blocked(group.request, group.problem.message)
+      local need, problem = failure.catch(self.need_of, self, group, survey, holdings or Holdings.new({}))
+      group.need, group.problem = need or needs.blocked(group.request, assert(problem).message), problem
     end
   end
   for position, need in ipairs(self.needs) do

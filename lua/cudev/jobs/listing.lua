@@ -47,8 +47,8 @@ local Listing = {}
 Listing.__index = Listing
 
 Listing.FIELDS = tables.split(
-  "id,state,command,note,cwd,request,gpus,pid,submitted,starts_by,started,ended,exit,signal,tries,preemptions,log,reason,"
-    .. "peak_memory,mean_utilization,energy"
+  "id,state,command,note,cwd,request,gpus,pid,submitted,starts_by,started,ended,exit,signal,tries,"
+    .. "preemptions,log,reason,peak_memory,mean_utilization,energy"
 )
 
 local UNSEEN = "it has just been queued"
@@ -111,7 +111,8 @@ function Listing:prospects_of(row)
   if type(outlook) == "string" then
     return outlook
   end
-  for _, each in ipairs(tables.joined(outlook.needs[row.line] or {}, outlook.needs[waiting.shape_of(row.line)] or {})) do
+  local of_its_shape = outlook.needs[waiting.shape_of(row.line)] or {}
+  for _, each in ipairs(tables.joined(outlook.needs[row.line] or {}, of_its_shape)) do
     if each.position * 1e6 < row.position + 0.5 and (not need or each.position > need.position) then
       need = each
     end

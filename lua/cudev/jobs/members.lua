@@ -41,7 +41,7 @@ function Members.of(record)
   return self
 end
 
----Ids are given out in order, so the new processes are those since an earlier look's last. One may take a moment to show.
+---Ids are given out in order, so the new processes are those after an earlier look's last. One may show late.
 ---@param at_all boolean?
 ---@return integer[] ids
 function Members:new_ids(at_all)

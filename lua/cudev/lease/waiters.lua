@@ -34,6 +34,7 @@ local KEY_ORDER = tables.keys(FIELDS)
 ---@return string json
 local function encode(need, uuids)
   local flat, usable = tables.merge(need, need.share or {}), tables.set(need.gpus)
+  ---@type table<string, any>
   local stored = { awaited_by = need.awaited_by and table.concat(need.awaited_by, ",") }
   for key in pairs((need.queue or need.lease) and tables.merge(OF_ANY, OF_JOBS) or OF_ANY) do
     stored[key] = flat[key]
@@ -69,7 +70,7 @@ local function decode(stored, record)
     need.gpus[#need.gpus + 1] = fit:find("[+~]") and uuid
   end
   need.share = (need.bytes and { bytes = need.bytes }) or (need.fraction and { fraction = need.fraction })
-  need.awaited_by = need.awaited_by and tables.split(need.awaited_by)
+  need.awaited_by = need.awaited_by and tables.split(need.awaited_by --[[@as string]])
   need.position, need.turn = need.position / 1e6, need.turn and need.turn / 1e6
   for _, key in ipairs({ "count", "copies", "max_held", "job" }) do
     if need[key] and (math.type(need[key]) ~= "integer" or need[key] < (key == "max_held" and 0 or 1)) then
@@ -130,7 +131,7 @@ end
 local function read_user(names, holdings, sizes, is_exact)
   local all, firsts, lasts = {}, {}, {} -- by shape: the need that was read, and the one that later ones are added to
   for position, name in ipairs(names) do
-    local shape = not is_exact and records.shape_of(name)
+    local shape = not is_exact and records.shape_of(name) or false
     if lasts[shape] then
       lasts[shape].copies = lasts[shape].copies + 1
     elseif firsts[shape] then

@@ -209,6 +209,13 @@ options.TABLE = {
   option("wait", ALL, units.duration, "TIME|forever", "Wait this long for a fit."),
   option("priority", LEASES, priority, "N", "Its place among your own requests, higher first (0)."),
   option("preempt", JOBS, preemption, "pause|requeue", PREEMPT),
+  option(
+    "lend_after",
+    JOBS,
+    units.term,
+    "TIME",
+    "Once idle for so long, lend the GPU to jobs that can yield it again."
+  ),
   option("max_held", LEASES, checks.positive, "N", "Wait until you would hold at most this many GPUs."),
   option("note", LEASES, text, "TEXT", "A remark that list shows to everyone."),
   option("after", QUEUED, options.job_numbers, "ID,...", "Wait for these jobs to succeed.", LIST),

@@ -28,7 +28,7 @@ function terms.read_site(kind)
 end
 
 ---@param kind cudev.Kind
----@param request cudev.Request
+---@param request { note: string? }
 ---@param command string[]?
 ---@param held integer
 ---@return cudev.Asker asker This process's user.
@@ -133,7 +133,7 @@ function terms.bind(request, asker, site, policy)
   if bound.share then
     settle_cap(bound, asker)
   end
-  bound.is_movable = request.preempt == "pause" and asker.kind ~= "acquire"
+  bound.is_movable = (request.preempt == "pause" or request.lend_after ~= nil) and asker.kind ~= "acquire"
   local obstacle = bound.is_movable and requests.cap_obstacle(bound.kind, asker.command and asker.command(), true)
   if obstacle then
     failure.raise("UNSUPPORTED", "this job cannot be paused: %s", obstacle)

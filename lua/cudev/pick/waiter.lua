@@ -1,8 +1,8 @@
 -- A request of this process's own, while it waits.
 --
 -- It keeps its need in the ledger. Only the earliest such waiter watches the ledger closely. When the plan starts
--- another, it rings that one's bell; and when it leaves, that of the next. The rest sleep, and look again the more rarely
--- the further back they are. So a release wakes two processes among a thousand runs.
+-- another, it rings that one's bell; and when it leaves, that of the next. The rest sleep, and look again the more
+-- rarely the further back they are. So a release wakes two processes among a thousand runs.
 
 local Urgency = require("cudev.schedule.urgency")
 local failure = require("cudev.util.failure")
@@ -183,7 +183,9 @@ function Waiter:should_ask_driver()
     local is_ready = pending.turn and is_usable[gpu] and not pending.assessment.busy[gpu.uuid]
     if not shares.conflict(gpu, pending.terms) then
       local is_kept = pending.turn and pending.turn.plan.taken[gpu.uuid] == pending.turn.need
-      may_have_news = may_have_news or not is_ready or (is_kept and now - pending.assessment.survey.taken >= HEARTBEAT)
+      if not is_ready or (is_kept and now - pending.assessment.survey.taken >= HEARTBEAT) then
+        may_have_news = true
+      end
     end
   end
   return may_have_news == true or terms.site_filters(pending.terms) ~= self.filters
@@ -242,7 +244,7 @@ return function(pending)
   end
   self:announce()
   if pending.on_wait then
-    pending.on_wait(require("cudev.pick.obstacles")(assessment) or pending.shortfall)
+    pending.on_wait(require("cudev.pick.obstacles")(assessment) or assert(pending.shortfall))
   end
   repeat
     if not self.has_new_bell then

@@ -203,7 +203,7 @@ local function start(draft, need, open)
     is_in_turn = is_in_turn,
   })
   local ends = draft.now + (need["for"] or math.huge)
-  add_lease(draft, { id = need.id, user = need.user, gpus = gpus, share = share, ends = ends })
+  add_lease(draft, { id = need.id, user = need.user, gpus = gpus, share = share, ends = ends } --[[@as any]])
   draft.started[need] = (draft.started[need] or 0) + 1
   draft.done[need] = draft.started[need] == need.copies or nil
 end
@@ -351,7 +351,8 @@ local function clear_for(draft, need, is_promised)
     local slot = draft.slots[uuid]
     local may_change = not (need.busy and need.busy[uuid] and not slot.leases[1])
     local access = may_change and access_to(draft, need, slot)
-    slots[#slots + 1] = access and (access ~= "borrowed" or slot.is_lent) and slot or nil
+    local is_lending = tables.find(slot.leases, function(lease) return lease.is_lending end)
+    slots[#slots + 1] = access and (access ~= "borrowed" or is_lending) and slot or nil
   end
   local cleared, victims = nil, NONE
   if #slots >= need.count then
@@ -403,7 +404,7 @@ local function keep_promises(draft, world)
     local need = lease.yields_to and tables.find(world.waiting, is_its)
     for _, uuid in ipairs(need and lease.gpus or NONE) do
       local slot = draft.slots[uuid]
-      if slot and (lease.is_leaving or slot:has_room(need)) then
+      if need and slot and (lease.is_leaving or slot:has_room(need)) then
         slot.promised_to, owed[#owed + 1] = need, need
       end
     end

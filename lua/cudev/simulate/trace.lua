@@ -109,7 +109,7 @@ local function read_csv(path)
   local name, jobs, columns = files.name(path), {}, nil
   local rows = require("cudev.util.csv")(files.read(path), name, "submit")
   -- A spreadsheet may have a title above its header.
-  local header = tables.find(rows, function(row) return tables.set(names_in(row)).submit end) or rows[1]
+  local header = tables.find(rows, function(row) return tables.set(names_in(row))["submit"] end) or rows[1]
   if not header then
     failure.raise("BAD_INPUT", "%s: it is empty", name)
   end

@@ -21,7 +21,8 @@ local PAGE = 2000
 local function select_rows(store, condition, ...)
   local sql = [[SELECT jobs.*, lease, record, gpus, labels, started, seen, exit, signal, peak_memory, mean_utilization,
     energy, paused, (SELECT nullif(total(pauses) + total(outcome = 'preempted'), 0) FROM tries AS each
-      WHERE each.job = jobs.id) AS preemptions FROM jobs LEFT JOIN tries ON tries.id = last_try WHERE %s ORDER BY +jobs.id]]
+      WHERE each.job = jobs.id) AS preemptions
+    FROM jobs LEFT JOIN tries ON tries.id = last_try WHERE %s ORDER BY +jobs.id]]
   return store:run(sql:format(condition), ...)
 end
 

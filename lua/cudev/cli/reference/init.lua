@@ -54,8 +54,8 @@ return {
     },
     {
       "cudev.acquire(options)",
-      "The same, as a Lease. It also takes `share`, `max_held` and `note`; and `cap`, a share that limits this \z
-        program's managers on those GPUs.",
+      "The same, as a Lease. It also takes `share`, `max_held`, `priority` and `note`; and `cap`, a share that \z
+        limits this program's managers on those GPUs.",
     },
     {
       'cudev.submit{ command = { "python", "train.py" }, … }',

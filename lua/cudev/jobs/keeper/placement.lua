@@ -107,7 +107,7 @@ function Placement:describe(values)
   values.can_yield = flag(self.record.preempt == "requeue" or not (is_resting or self:obstacle()))
   values.out = flag(notes.state == "paused" or (values.state == "over" and self.keeper.notes.is_preempted))
   values.by_hand, values.pause_failed = flag(notes.is_by_hand), flag(notes.failed_at)
-  values.staying, values.yields_to = self.movement.staying >> 20 << 20, math.tointeger(tonumber(notes.yields_to or 0))
+  values.staying, values.yields_to = self.movement.staying >> 20 << 20, math.tointeger(tonumber(notes.yields_to)) or 0
   values.ran_since, values.borrowed_at = notes.ran_since, notes.borrowed_at or 0
   values.lends = flag(notes.is_asleep or (notes.state == "present" and self:is_idle()))
   values.wakes, values.time_left = flag(notes.is_asleep and self.movement.wants_gpu), 0
@@ -217,12 +217,7 @@ end
 function Placement:obey(line)
   local word, value = line:match("^(%l+) ?(%d*)$")
   local keeper, notes = self.keeper, self.notes
-  if
-    word == "yield"
-    and self.record.preempt == "requeue"
-    and keeper.notes.state == "running"
-    and not self:is_idle()
-  then
+  if word == "yield" and self.record.preempt == "requeue" and keeper.notes.state == "running" then
     notes.yields_to, keeper.notes.is_preempted = value, true
     keeper:happen("stopped", "it yields its GPUs, and will be queued again")
   elseif word == "yield" and keeper.notes.state == "running" then

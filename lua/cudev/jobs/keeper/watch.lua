@@ -40,7 +40,7 @@ end
 ---@param samples cudev.Sample[]
 ---@return string? breach
 function Watch:mind_cap(samples)
-  local most, now, cap = 0, system.steady_clock(), self.brief.record.share
+  local most, now, cap = 0, system.steady_clock(), assert(self.brief.record.share)
   for _, sample in ipairs(samples) do
     most = math.max(most, Usage.of_processes(sample.gpu, sample.own, "memory") or 0)
   end
