@@ -182,6 +182,22 @@ describe("a job with --lend-after", function()
     d:await_quiet()
   end)
 
+  it("does not yield once it is at work again", function()
+    local d <close> = desk(1)
+    local notebook <close> = d:start({ "run", "--lend-after", "1h", counter("notebook") })
+    capped.answers(notebook, 3)
+    local ledger = require("cudev.lease.ledger")
+    local _ <close> = ledger.use({ d.env.CUDEV_LOCK_DIR .. "/replay" })
+    local record = helper.await(function()
+      return tables.find(ledger.read(), function(each) return each.state end)
+    end)
+    assert.is_true(ledger.ring(record.file, "yield 1\nlimit 7200"))
+    assert.equal(
+      "running",
+      helper.await(function() return lease_of(d, "notebook").deadline and lease_of(d, "notebook") end).state
+    )
+  end)
+
   it("lends it to no job that could not give it back, even once it is asleep", function()
     local d <close> = desk(1)
     local notebook <close> = start_notebook(d)

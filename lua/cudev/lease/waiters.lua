@@ -129,6 +129,7 @@ end
 ---@param is_exact boolean?
 ---@return cudev.Need[]
 local function read_user(names, holdings, sizes, is_exact)
+  ---@type table, table, table
   local all, firsts, lasts = {}, {}, {} -- by shape: the need that was read, and the one that later ones are added to
   for position, name in ipairs(names) do
     local shape = not is_exact and records.shape_of(name) or false
@@ -138,7 +139,9 @@ local function read_user(names, holdings, sizes, is_exact)
       local since, need = records.since_of(name), tables.merge(firsts[shape], { id = name, file = name })
       need.since, need.asked, need.key = since / 1e6, since / 1e6, records.key_of(need.user, since)
       table.insert(all, need)
-      lasts[shape] = position > EXACT and all[#all] or nil
+      if position > EXACT then
+        lasts[shape] = need
+      end
     elseif firsts[shape] == nil then
       local record, needs = waiters.find(name), {}
       if record and holdings:is_in_scope(record) then

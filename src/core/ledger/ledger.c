@@ -155,12 +155,25 @@ cudev_status cudev_ledger_read(const char *folder, const char *name, cudev_readi
     return CUDEV_OK;
 }
 
+/* A process that is killed as it publishes leaves its draft. One that was only stopped will write another. */
+static void remove_if_stale_draft(int folder, const char *name)
+{
+    enum { TOKEN_DIGITS = 12, STALE_SECONDS = 2 };
+    struct stat status;
+    bool is_draft = strspn(name + 1, "0123456789abcdef") == TOKEN_DIGITS && !name[1 + TOKEN_DIGITS];
+    if (is_draft && fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        cudev_seconds(status.st_ctim) + STALE_SECONDS < cudev_now(CLOCK_REALTIME))
+        unlinkat(folder, name, 0);
+}
+
 static cudev_status add_names(DIR *files, cudev_listing *out, cudev_error *err)
 {
     size_t room = 0;
     for (const struct dirent *file; (file = readdir(files));) {
-        if (file->d_name[0] == '.')
+        if (file->d_name[0] == '.') {
+            remove_if_stale_draft(dirfd(files), file->d_name);
             continue;
+        }
         if (out->count == room) {
             room = 2 * room + 64;
             cudev_file_name *grown = realloc(out->names, room * sizeof *grown);

@@ -221,7 +221,11 @@ function Placement:obey(line)
     notes.yields_to, keeper.notes.is_preempted = value, true
     keeper:happen("stopped", "it yields its GPUs, and will be queued again")
   elseif word == "yield" and keeper.notes.state == "running" then
-    self:pause(value)
+    self:read_movement()
+    -- It may have gone back to work since it offered its GPU.
+    if self:is_idle() or (self.record.preempt and not self.record.lends) then
+      self:pause(value)
+    end
   elseif word == "pause" then
     notes.is_by_hand = self:pause(nil) or nil
   elseif word == "unpause" then
