@@ -46,7 +46,7 @@
 ---@field max_held integer?
 ---@field preempt "pause"|"requeue"? If it may borrow.
 ---@field resumes string? The paused lease that it is.
----@field is_waking boolean? Whether that had lent its GPU, and so goes before all others.
+---@field is_waking boolean? Whether that goes before all others, as when it had lent its GPU.
 ---@field key any What leases know it by, where that is not its id.
 ---@field asked number When it was made.
 ---@field wait number? For how long from then it waits; nil is for ever.

@@ -73,6 +73,10 @@ local function await(target, is_pause)
       and (has_begun or not target.failed_before or system.steady_clock() > deadline)
     then
       return "it goes on running, and its log or standard error says why"
+    elseif is_pause and has_begun and not record.by_hand then
+      return "it was resumed meanwhile"
+    elseif is_pause and record.state == "resuming" and system.steady_clock() > deadline then
+      return "it is still waiting for room to come back, and will be paused once it has"
     elseif not (is_pause and has_begun) and system.steady_clock() > deadline then
       return "its keeper does not answer"
     end

@@ -57,10 +57,12 @@ local function entry_of(record, site_rules, asker)
     and (record.state == "paused" or (record.state == "asleep" and record.wakes))
   then
     entry.resumes, entry.gpus, entry.share = record.id, record.gpus, record.share and { bytes = record.share }
-    entry.is_waking, entry.max_held = record.wakes and true, not record.wakes and record.max_held or nil
+    -- One whose remains make its GPU busy goes first too: a request for all of that GPU could only wait for it.
+    entry.is_waking = (record.wakes or (record.staying or 0) > MOST_STAYING) and true or nil
+    entry.max_held = not entry.is_waking and record.max_held or nil
     entry["for"], entry.note = record.time_left and record.time_left / 1e6, record.note
     entry.program = records.program_of({ (record.command or "?"):match("%S*") })
-    entry.preempt = (record.staying or 0) <= MOST_STAYING and not record.wakes and record.preempt or nil
+    entry.preempt = not entry.is_waking and record.preempt or nil
   end
   return entry
 end
@@ -74,37 +76,33 @@ end
 local Yielder = {}
 Yielder.__index = Yielder
 
----A paused lease whose remains make its GPU busy is not in its own way.
+---What paused leases have left on a GPU is in the way of no resumption, or they would wait for each other.
 ---@param found cudev.Records
 ---@return cudev.Holdings
-function Yielder:holdings_in(found)
-  local seen = tables.map(
-    found,
-    function(record)
-      return record.server == self.server and record.out and tables.merge(record, { staying = 0 }) or record
-    end
-  )
-  return Holdings.new(seen, true)
+local function holdings_in(found)
+  local function without_remains(record) return record.out and tables.merge(record, { staying = 0 }) or record end
+  return Holdings.new(tables.map(found, without_remains), true)
 end
 
 ---@param record cudev.Record
 ---@param world cudev.World
 ---@param plan cudev.Plan
+---@param found cudev.Records
 ---@return string? order
-local function order_for(record, world, plan)
+local function order_for(record, world, plan, found)
   local start = tables.find(plan.starts, function(each) return each.need.resumes == record.id end)
   local tenure = tables.find(world.leases, function(each) return each.id == record.id end)
   local function is_owed_it(need)
     local has_borrowed = require("cudev.schedule.yields").has_borrowed_from(need, tenure --[[@as cudev.Tenure]])
     return has_borrowed and tables.find(record.gpus, function(uuid) return tables.set(need.gpus)[uuid] end)
   end
-  local function is_lent(other) return other.is_out and other.gpus[1] == record.gpus[1] and other.is_lending end
+  local function is_lent(other) return other.out and other.lends and tables.set(record.gpus)[other.gpus[1]] end
   if start then
     return start.borrows and "borrow" or "resume"
   elseif plan.yields[record.id] and not record.yields_to then
     return "yield " .. plan.yields[record.id].key
   elseif tenure and tenure.preempt and tenure.borrowed_at then
-    return not (tables.find(world.waiting, is_owed_it) or tables.find(world.leases, is_lent)) and "own" or nil
+    return not (tables.find(world.waiting, is_owed_it) or tables.find(found, is_lent)) and "own" or nil
   end
 end
 
@@ -118,7 +116,7 @@ function Yielder:round()
   if not own[1] then
     return nil
   end
-  local holdings, site_rules = self:holdings_in(found), failure.catch(rules.read)
+  local holdings, site_rules = holdings_in(found), failure.catch(rules.read)
   local asker = require("cudev.pick.terms").asker("run", {}, nil, holdings:count_held(system.uid()))
   local entries = tables.map(own, function(record) return entry_of(record, site_rules, asker) end)
   local world = worlds.of(found, holdings, {}, function(name) return not self.notice.names[name] end)
@@ -131,7 +129,7 @@ function Yielder:round()
   worlds.add_entries(world, holdings, entries)
   local plan = schedule.plan(world)
   for _, record in ipairs(own) do
-    local order = order_for(record, world, plan)
+    local order = order_for(record, world, plan, found)
     if order then
       ledger.ring(record.file, order)
     end

@@ -71,8 +71,8 @@ function request.make(kind, asked, command)
   end
   if made.preempt == "requeue" and kind ~= "submit" then
     failure.raise("USAGE", "only a submitted job can be queued again; a run can have --preempt pause")
-  elseif made.lend_after and (made.count ~= 1 or made.preempt == "requeue") then
-    failure.raise("USAGE", "--lend-after pauses a job, so it is for one GPU, and not for --preempt requeue")
+  elseif made.lend_after and (made.count ~= 1 or made.preempt) then
+    failure.raise("USAGE", "--lend-after is for a job with one GPU, and with no --preempt")
   elseif made.preempt == "pause" and made.count ~= 1 then
     failure.raise("USAGE", "only a job with one GPU can be paused; one with more can have --preempt requeue")
   end

@@ -154,7 +154,10 @@ end
 ---@return boolean has_conflict
 function Placement:has_conflict()
   local own = self.record
-  local others = Holdings.new(tables.filter(ledger.read(), function(record) return record.id ~= own.id end), true)
+  local others = Holdings.new(
+    tables.filter(ledger.read(), function(record) return not (record.out or record.id == own.id) end),
+    true
+  )
   local leases = tables.filter(
     others.leases[own.gpus[1]] or {},
     function(lease) return not tables.set(lease.within)[own.id] end
@@ -217,13 +220,13 @@ end
 function Placement:obey(line)
   local word, value = line:match("^(%l+) ?(%d*)$")
   local keeper, notes = self.keeper, self.notes
-  if word == "yield" and self.record.preempt == "requeue" and keeper.notes.state == "running" then
+  local must_yield = word == "yield" and keeper.notes.state == "running" and not keeper:command_event()
+  if must_yield and self.record.preempt == "requeue" then
     notes.yields_to, keeper.notes.is_preempted = value, true
     keeper:happen("stopped", "it yields its GPUs, and will be queued again")
-  elseif word == "yield" and keeper.notes.state == "running" then
+  elseif must_yield then
     self:read_movement()
-    -- It may have gone back to work since it offered its GPU.
-    if self:is_idle() or (self.record.preempt and not self.record.lends) then
+    if self.record.preempt or self:is_idle() then -- a lender may have gone back to work since it offered its GPU
       self:pause(value)
     end
   elseif word == "pause" then
