@@ -75,7 +75,7 @@ local function brief_of(grant, words)
     lend_after = grant.terms.lend_after,
     cwd = system.folder(),
     boot = processes.boot(),
-    clock = system.steady_clock() - (system.wall_clock() - grant.record.since / 1e6),
+    clock = system.steady_clock(),
   }
   if not replay.machine then
     brief.indexes = tables.pluck(grant.choice.gpus, "index")
