@@ -121,7 +121,7 @@ local function check_job(d, job, starts)
   local log, place = helper.run({ d.prefix, "cat", job.log }).stdout, ("job %d of %s"):format(job.id, d.store)
   if seconds == "60" then
     assert.same({ "failed", 1, true }, { job.state, job.tries, (starts[name] or 0) <= 1 }, place)
-    assert.matches("time limit", job.reason, place)
+    assert(tostring(job.reason):find("time limit"), place .. ": " .. require("dkjson").encode(job))
   else
     assert.same({ "done", 1, 1 }, { job.state, job.tries, starts[name] }, place .. ": " .. tostring(job.reason))
     local is_whole = log:find("^1\n.*\n" .. LINES .. "\nlast\n$") and select(2, log:gsub("\n", "")) == LINES + 1

@@ -25,6 +25,7 @@ local KEEPERS_AT, BRIEF_AT, MOST_BYTES = 256, 2048, 16 << 20
 ---@field limit number? Seconds.
 ---@field started integer? When the command's process started, as /proc has it.
 ---@field reason string? Why it has ended the job.
+---@field is_terminated boolean? Whether its processes have had SIGTERM.
 ---@field is_cancelled boolean?
 ---@field is_preempted boolean?
 ---@field placement cudev.PlacementNotes?

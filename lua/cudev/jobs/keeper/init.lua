@@ -188,10 +188,17 @@ function Keeper:happen(event, reason)
     self:say("its command has failed, so its other processes are ended")
   end
   self.notes.state, self.notes.since, self.notes.reason = state, system.steady_clock(), self.notes.reason or reason
-  if state == "ending" then
-    self.members:terminate()
-  end
   self:publish()
+  self:terminate()
+end
+
+---The reason is saved before the signal is sent, and the sending after, so a keeper that takes over loses neither.
+function Keeper:terminate()
+  if self.notes.state == "ending" and not self.notes.is_terminated then
+    self.members:terminate()
+    self.notes.is_terminated = true
+    self:publish()
+  end
 end
 
 ---@param line string One that was written to the lease's bell.
@@ -351,6 +358,7 @@ function Keeper:finish()
 end
 
 function Keeper:run()
+  self:terminate()
   while true do
     for _, line in ipairs(self.lease:take_orders()) do
       self:obey(line)
