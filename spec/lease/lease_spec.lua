@@ -166,6 +166,12 @@ describe("leases", function()
       assert.equal("done\n", run("run", { "--", "sh", "-c", "true & wait; echo done" }).stdout)
     end)
 
+    it("are not refused for the lease of a command that has just ended", function()
+      for _ = 1, 20 do
+        assert.equal(0, run("run", { "-n", "2", "true" }).status)
+      end
+    end)
+
     it("give indexes in PCI order, or UUIDs, and a value for docker", function()
       assert.matches(
         "^0,1\nPCI_BUS_ID\n%x+\n$",

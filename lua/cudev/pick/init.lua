@@ -18,6 +18,7 @@ local system = core.system
 local pick = {}
 
 local SURVEY_SECONDS = 0.5
+local ENDING_SECONDS = 1
 ---After so many conflicts a pick no longer minds others' claims; after so many more, the look has failed.
 local CLAIM_TRIES, MOST_TRIES = 16, 48
 
@@ -143,6 +144,21 @@ function Pending:may_wait()
   return not self.assessment.hopeless and ((self.request.wait or 0) > 0 or self.assessment.not_idle_long_enough > 0)
 end
 
+---A lease outlasts its command by the moment that its keeper needs to see that nothing is left. A request that follows
+---that command in a script must not be refused for it.
+---@return boolean has_ended Whether any lease has, since the last look.
+function Pending:await_endings()
+  local is_running, deadline = require("cudev.util.processes").is_running, system.steady_clock() + ENDING_SECONDS
+  local endings = tables.filter(self.holdings.present, function(lease)
+    local pid = require("cudev.lease.records").local_pid(lease)
+    return pid and lease.pid_start and not is_running({ pid = pid, started = lease.pid_start })
+  end)
+  while tables.find(endings, ledger.is_alive) and system.steady_clock() < deadline do
+    system.sleep(0.002)
+  end
+  return ledger.has_lost_a_lease(self.found)
+end
+
 function Pending:refuse()
   local code, preface, wait = "NO_MATCH", "", self.request.wait or 0
   if wait > 0 and self.assessment.hopeless then
@@ -167,6 +183,9 @@ function pick.obtain(kind, request, manner)
   local grant = pending:look()
   if not grant and pending:may_wait() then
     grant = require("cudev.pick.waiter")(pending)
+  elseif not grant and pending:await_endings() then
+    pending:read()
+    grant = pending:look()
   end
   if not grant then
     pending:refuse()
