@@ -137,17 +137,11 @@ static int set_umask(lua_State *L)
 
 void cudev_lua_open_process(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"execute", execute},
-                                         {"spawn", spawn},
-                                         {"reap", reap},
-                                         {"watch", watch},
-                                         {"kill", send_signal},
-                                         {"catch_signals", catch_signals},
-                                         {"set_name", set_name},
-                                         {"environment", environment},
-                                         {"folder", folder},
-                                         {"enter_folder", enter_folder},
-                                         {"set_umask", set_umask},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"execute", execute},     {"spawn", spawn},
+                                         {"reap", reap},           {"watch", watch},
+                                         {"kill", send_signal},    {"catch_signals", catch_signals},
+                                         {"set_name", set_name},   {"environment", environment},
+                                         {"folder", folder},       {"enter_folder", enter_folder},
+                                         {"set_umask", set_umask}, {NULL, NULL}};
     luaL_setfuncs(L, functions, 0);
 }
