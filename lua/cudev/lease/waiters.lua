@@ -129,17 +129,16 @@ end
 ---@param is_exact boolean?
 ---@return cudev.Need[]
 local function read_user(names, holdings, sizes, is_exact)
-  ---@type table, table, table
   local all, firsts, lasts = {}, {}, {} -- by shape: the need that was read, and the one that later ones are added to
   for position, name in ipairs(names) do
-    local shape = not is_exact and records.shape_of(name) or false
+    local shape = not is_exact and records.shape_of(name)
     if lasts[shape] then
       lasts[shape].copies = lasts[shape].copies + 1
     elseif firsts[shape] then
       local since, need = records.since_of(name), tables.merge(firsts[shape], { id = name, file = name })
       need.since, need.asked, need.key = since / 1e6, since / 1e6, records.key_of(need.user, since)
       table.insert(all, need)
-      if position > EXACT then
+      if shape and position > EXACT then
         lasts[shape] = need
       end
     elseif firsts[shape] == nil then
