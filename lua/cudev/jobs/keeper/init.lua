@@ -30,7 +30,7 @@ local TICK, QUICK_TICK = 0.5, 0.005
 ---For so long after the command, a process of its session counts as part of the job though it uses no GPU yet.
 local STARTING_SECONDS = 60
 ---A job that dies of a SIGTERM from outside keeps its lease for so long. If that is a shutdown, none should start.
-local SHUTDOWN_SECONDS = 0.5
+local SHUTDOWN_SECONDS = 2
 local DRIVER_TIMEOUT, MOST_SECONDS_UNSAVED = 5, 30
 
 ---@class cudev.Keeper
