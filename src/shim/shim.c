@@ -33,6 +33,8 @@ enum { NOTES_ROOM = 256, MOST_FAILURES = 10 };
 /* A job that is over within the first of these needs no keeper. A dispatcher that has been stopped is passed
  * over by other users before it is continued. */
 static const double KEEPER_DELAY = 0.025, RESTART_PAUSE = 0.5, DISPATCHER_STOP = 15, NEVER = 1e18;
+/* A shutdown reaches processes one by one, and a dispatcher that it has not reached must find no GPU free. */
+static const double SHUTDOWN_SECONDS = 2;
 
 typedef struct {
     char **arguments;
@@ -48,7 +50,7 @@ typedef struct {
     pid_t helper;
     double helper_started, helper_due; /* when it is to be started, or continued */
     int failures;
-    bool is_shut_down;
+    double shut_down_at; /* 0 until it gets SIGTERM */
 } shim;
 
 static double now(void)
@@ -144,6 +146,8 @@ static void start_job(shim *self)
 static void release(shim *self)
 {
     cudev_log_drain(&self->log);
+    while (self->shut_down_at && !self->is_for_dispatcher && now() < self->shut_down_at + SHUTDOWN_SECONDS)
+        poll(NULL, 0, 50);
     close(LEASE);
     close(DURABLE_LEASE);
     close(ORDERS);
@@ -185,7 +189,7 @@ static void helper_changed(shim *self, int status)
     self->failures = has_failed && now() < self->helper_started + 60 ? self->failures + 1 : 0;
     if (status == 0)
         release(self);
-    else if (!self->is_shut_down && self->failures < MOST_FAILURES)
+    else if (!self->shut_down_at && self->failures < MOST_FAILURES)
         self->helper_due = self->helper_started + RESTART_PAUSE;
 }
 
@@ -226,7 +230,7 @@ static void take_signal(shim *self, int signals)
         return;
     bool is_helpers = self->helper && (pid_t)signal.ssi_pid == self->helper;
     if (signal.ssi_signo == SIGTERM) {
-        self->is_shut_down = true;
+        self->shut_down_at = now();
         if (!self->helper)
             self->helper_due = NEVER;
     } else if (signal.ssi_signo == SIGUSR1 && is_helpers) {
