@@ -27,7 +27,7 @@ end
 ---@return string path Of a shell that reads a line as its user would have typed it.
 local function users_shell()
   local own = os.getenv("SHELL") or ""
-  if POSIX_SHELLS[own:match("[^/]*$")] and files.find_program(own) then
+  if POSIX_SHELLS[files.last_part(own)] and files.find_program(own) then
     return own
   end
   return files.find_program("bash") or "/bin/sh"

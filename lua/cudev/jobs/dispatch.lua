@@ -18,17 +18,19 @@ function dispatch.lock_of(context) return 1 << 40 | tonumber(context:sub(1, 10),
 
 ---@param folder string The store's.
 ---@param context string
----@return string notes
----@return string bell
-function dispatch.paths(folder, context)
-  return ("%s/dispatchers/%s"):format(folder, context), ("%s/dispatchers/.%s"):format(folder, context)
-end
+---@return string path
+function dispatch.notes_path(folder, context) return ("%s/dispatchers/%s"):format(folder, context) end
+
+---@param folder string The store's.
+---@param context string
+---@return string path
+function dispatch.bell_path(folder, context) return dispatch.notes_path(folder, "." .. context) end
 
 ---@param store cudev.Store
 ---@param context string
 ---@return cudev.DispatcherNotes? notes nil until it has looked.
 function dispatch.notes(store, context)
-  local file <close> = io.open((dispatch.paths(store.folder, context)))
+  local file <close> = io.open(dispatch.notes_path(store.folder, context))
   return file and require("dkjson").decode(file:read("a") or "") --[[@as table?]]
 end
 
@@ -36,27 +38,21 @@ end
 ---@param context string
 ---@return boolean is_there
 function dispatch.ring(store, context)
-  return system.tell(select(2, dispatch.paths(store.folder, context)), "\n")
+  return system.tell(dispatch.bell_path(store.folder, context), "\n")
     or store:is_locked(dispatch.lock_of(context))
 end
 
----For the command line. The shim holds the lock, so of several that try at once only one starts it.
+---The shim holds the lock, so of several that try at once only one starts it.
 ---@param store cudev.Store
 ---@param context string
-function dispatch.start(store, context)
-  local submitted = waiting.submission(store, waiting.any_submission(store, context))
-  local lock <close> = submitted
-    and not require("cudev.jobs.context").obstacle(submitted.context)
-    and store:lock(dispatch.lock_of(context))
-  if submitted and lock then
+---@param variables table<string, string>
+---@param call any[] Its module, and that one's arguments.
+function dispatch.start(store, context, variables, call)
+  local lock <close> = store:lock(dispatch.lock_of(context))
+  if lock then
     local shim = require("cudev.jobs.shim")
-    local call = { "cudev.jobs.dispatcher", store.folder, context }
-    shim.start({
-      mode = "dispatch",
-      variables = submitted.environment,
-      call = call,
-      descriptors = { [shim.LOCK] = lock },
-    })
+    store:subfolder("dispatchers")
+    shim.start({ mode = "dispatch", variables = variables, call = call, descriptors = { [shim.LOCK] = lock } })
   end
 end
 
@@ -71,16 +67,21 @@ function dispatch.ring_all(store)
     if not is_there and queued[context] then
       table.insert(missing, context)
     elseif not is_there then
-      tables.map({ dispatch.paths(store.folder, context) }, os.remove)
+      os.remove(dispatch.notes_path(store.folder, context))
+      os.remove(dispatch.bell_path(store.folder, context))
     end
   end
   return missing
 end
 
+---For the command line, since it starts Lua programs.
 ---@param store cudev.Store
 function dispatch.wake(store)
   for _, context in ipairs(dispatch.ring_all(store)) do
-    dispatch.start(store, context)
+    local submitted = waiting.submission(store, waiting.any_submission(store, context))
+    if submitted and not require("cudev.jobs.context").obstacle(submitted.context) then
+      dispatch.start(store, context, submitted.environment, { "cudev.jobs.dispatcher", store.folder, context })
+    end
   end
 end
 

@@ -43,9 +43,6 @@ local DRIVER_PAUSE, FRESH_START = 2, 75
 local Dispatcher = {}
 Dispatcher.__index = Dispatcher
 
----@return integer
-local function parent_id() return (processes.find(system.pid()) or {}).parent end
-
 ---@return boolean
 function Dispatcher:may_start()
   self.is_shut_down = self.is_shut_down or system.await_readable(0, self.signals)
@@ -55,7 +52,7 @@ end
 ---@param looked number
 ---@param trouble string?
 function Dispatcher:write_notes(looked, trouble)
-  local path = dispatch.paths(self.store.folder, self.backlog.context)
+  local path = dispatch.notes_path(self.store.folder, self.backlog.context)
   local file <close> = system.make_private("file", path) and io.open(path, "r+")
   local notes = { folders = ledger.absolute_folders(), looked = looked, trouble = trouble }
   if file then -- in place, which a full disk allows; a reader stops at the end of the JSON
@@ -151,7 +148,7 @@ function Dispatcher:serve()
     self:sleep(round)
     if not self:may_start() or not self.store:exists() then
       return "stop"
-    elseif parent_id() ~= self.parent then
+    elseif processes.own_parent() ~= self.parent then
       return "orphaned"
     elseif round and round.driver_problem then
       return "fresh"
@@ -173,10 +170,9 @@ local function run(folder, context)
     require("cudev.machine.replay").use(submitted.machine)
   end
   local self = setmetatable({ store = store, backlog = Backlog.new(store, context), signals = signals }, Dispatcher)
-  self.urgency, self.parent, self.changed_at, self.touched_at, self.costs = Urgency.new(), parent_id(), 0, 0, { 0, 0 }
+  self.urgency, self.parent, self.changed_at, self.touched_at, self.costs = Urgency.new(), processes.own_parent(), 0, 0, { 0, 0 }
   self.notice = require("cudev.lease.waiters").notice(system.wall_clock(), {})
-  store:subfolder("dispatchers")
-  local notes_path, bell_path = dispatch.paths(folder, context)
+  local notes_path, bell_path = dispatch.notes_path(folder, context), dispatch.bell_path(folder, context)
   self.bell_path, self.bell = bell_path, system.open_fifo(bell_path)
 
   local why = submitted and self:serve() or "empty"

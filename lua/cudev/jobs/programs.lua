@@ -45,7 +45,7 @@ end
 ---@param program string
 ---@return string? refusal
 function programs.refusal(program)
-  local name = program:match("^.*/(.*)") or program
+  local name = files.last_part(program)
   if name == "tmux" or name == "screen" then
     return ("%s cannot be a job, since its server would be one with all its sessions; start cudev inside %s"):format(
       name,

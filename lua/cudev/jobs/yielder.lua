@@ -10,7 +10,6 @@ local processes = require("cudev.util.processes")
 local records = require("cudev.lease.records")
 local rules = require("cudev.pick.rules")
 local schedule = require("cudev.schedule")
-local shim = require("cudev.jobs.shim")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 local worlds = require("cudev.lease.worlds")
@@ -26,13 +25,8 @@ local MOST_STAYING = require("cudev.schedule.shares").MOST_STAYING
 ---@param folders string[] The ledger's.
 function yielder.start(folder, server, folders)
   local store <close> = require("cudev.jobs.open").store(folder, 0.05)
-  local lock <close> = store:lock(dispatch.lock_of(server))
-  if lock then
-    store:subfolder("dispatchers")
-    local variables = require("cudev.jobs.launch").outside_variables()
-    local call = { "cudev.jobs.yielder_main", folder, server, table.unpack(folders) }
-    shim.start({ mode = "dispatch", variables = variables, call = call, descriptors = { [shim.LOCK] = lock } })
-  end
+  local call = { "cudev.jobs.yielder_main", folder, server, table.unpack(folders) }
+  dispatch.start(store, server, require("cudev.jobs.launch").outside_variables(), call)
 end
 
 ---The site's rank can change while a job runs. A refusal cannot keep one that has started from its GPU.
@@ -72,7 +66,6 @@ end
 ---@field notice cudev.Notice
 ---@field urgency cudev.Urgency
 ---@field urgent string? The lease that is.
----@field gpu_hours fun(): number
 local Yielder = {}
 Yielder.__index = Yielder
 
@@ -147,7 +140,7 @@ function yielder.serve(folder, server)
   local signals = assert(system.catch_signals(processes.SIGNALS.TERM, processes.SIGNALS.INT))
   local notice <close> = require("cudev.lease.waiters").notice(system.wall_clock(), {})
   local self = setmetatable({ server = server, notice = notice, urgency = Urgency.new() }, Yielder)
-  local path = select(2, dispatch.paths(folder, server))
+  local path = dispatch.bell_path(folder, server)
   local bell <close> = failure.check(system.open_fifo(path))
   local _ <close> = setmetatable({}, { __close = function() os.remove(path) end })
   for found in function() return self:round() end do

@@ -86,7 +86,7 @@ function records.program_of(command)
     end
     word = (line .. " "):match("^%s*([%w_./+-]+)[%s;]") or word
   end
-  return text.clip(word:sub(-200):match("[^/]*$"), 40)
+  return text.clip(require("cudev.util.files").last_part(word:sub(-200)), 40)
 end
 
 ---@param kind string

@@ -15,6 +15,10 @@ function files.name(path)
   return path
 end
 
+---@param path string
+---@return string name What follows its last slash.
+function files.last_part(path) return path:match("^.*/(.*)") or path end
+
 ---@param path string "-" is standard input.
 ---@return string contents
 function files.read(path)

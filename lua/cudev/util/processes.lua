@@ -51,6 +51,9 @@ function processes.find(pid)
   return { pid = pid, parent = tonumber(parent), session = tonumber(session), started = tonumber(started) }
 end
 
+---@return integer? pid This process's parent.
+function processes.own_parent() return (processes.find(system.pid()) or {}).parent end
+
 ---@return string id Of this start of the machine.
 function processes.boot() return require("cudev.util.files").first_line("/proc/sys/kernel/random/boot_id") or "" end
 

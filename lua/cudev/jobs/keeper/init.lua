@@ -54,14 +54,11 @@ local DRIVER_TIMEOUT, MOST_SECONDS_UNSAVED = 5, 30
 local Keeper = {}
 Keeper.__index = Keeper
 
----@return integer
-local function parent_id() return (processes.find(system.pid()) or {}).parent end
-
 ---@param descriptors table<integer, integer>
 ---@return cudev.Keeper
 function Keeper.new(descriptors)
   local brief, now = assert(job_file.brief(shim.JOB_FILE)), system.steady_clock()
-  local self = setmetatable({ brief = brief, descriptors = descriptors, parent = parent_id() }, Keeper)
+  local self = setmetatable({ brief = brief, descriptors = descriptors, parent = processes.own_parent() }, Keeper)
   local record, earlier, of_shim =
     brief.record, job_file.keeper_notes(shim.JOB_FILE), job_file.shim_notes(shim.JOB_FILE)
   require("cudev.lease.ledger").use(brief.folders)
@@ -159,7 +156,7 @@ end
 
 ---@param signal integer
 function Keeper:tell_shim(signal)
-  if parent_id() == self.parent then
+  if processes.own_parent() == self.parent then
     system.kill(self.parent, signal)
   end
 end
@@ -220,7 +217,7 @@ function Keeper:command_event()
   local of_shim = job_file.shim_notes(shim.JOB_FILE)
   if of_shim and of_shim.ended > 0 then
     return of_shim.status == 0 and "finished" or "failed"
-  elseif of_shim and of_shim.parent == parent_id() then
+  elseif of_shim and of_shim.parent == processes.own_parent() then
     return nil
   elseif
     not (self.notes.started and processes.is_running({ pid = self.brief.record.pid, started = self.notes.started }))
@@ -235,7 +232,7 @@ function Keeper:lasts()
     self.notes.state, system.steady_clock() - self.notes.since, job_file.shim_notes(shim.JOB_FILE)
   local are_any_left = self.members:are_any_left()
   if state ~= "lingering" then
-    local is_unreaped = of_shim and of_shim.ended == 0 and of_shim.parent == parent_id()
+    local is_unreaped = of_shim and of_shim.ended == 0 and of_shim.parent == processes.own_parent()
     local may_be_shutdown = of_shim and of_shim.status == -SIGNALS.TERM and not self.notes.reason
     return are_any_left or is_unreaped or (may_be_shutdown and seconds < SHUTDOWN_SECONDS) or false
   elseif are_any_left and self.notes.usage.sampled_at < self.notes.since then
@@ -330,7 +327,7 @@ end
 
 ---@return boolean is_replaced Whether it has left the job to a new shim, since its own has been killed.
 function Keeper:replace_shim()
-  if parent_id() == self.parent or self:is_shut_down() then
+  if processes.own_parent() == self.parent or self:is_shut_down() then
     return false
   end
   local variables, call = require("cudev.util.environment").variables(), { "cudev.jobs.keeper", self.brief.record.id }

@@ -129,12 +129,11 @@ end
 
 ---The notes come first, so a keeper that takes over asks the job for the same.
 ---@param event string
----@return boolean has_happened
 function Placement:happen(event)
   local notes, now = self.notes, system.steady_clock()
   local state = STATES[notes.state][event]
   if not state then
-    return false
+    return
   elseif state == "pausing" then
     notes.stopped_at, notes.failed_at = now, nil
   elseif state == "paused" then
@@ -146,8 +145,7 @@ function Placement:happen(event)
   end
   notes.state, notes.since, self.asked = state, now, nil
   self.keeper:publish()
-  self:ring_dispatcher()
-  return true
+  self:tell_dispatcher("\n")
 end
 
 ---A resumption is a grant like any other: it is published first, and then the ledger is read again.
@@ -233,7 +231,7 @@ function Placement:obey(line)
     notes.is_by_hand = self:pause(nil) or nil
   elseif word == "unpause" then
     notes.is_by_hand = nil
-    self:ring_dispatcher()
+    self:tell_dispatcher("\n")
   elseif word == "resume" or word == "borrow" then
     self:resume(word == "borrow")
   elseif word == "own" then
@@ -293,16 +291,16 @@ function Placement:wake()
   if not self.record.wakes then
     self:resume(false)
     self.keeper:publish()
-    self:ring_dispatcher()
+    self:tell_dispatcher("\n")
     self.account:announce(self.notes.is_asleep and "waiting for the GPU, which was lent to another job" or nil)
   end
 end
 
+---@param line string "" only asks whether it is there.
 ---@return boolean is_heard
-function Placement:ring_dispatcher()
+function Placement:tell_dispatcher(line)
   local folder = self.keeper.brief.store
-  return folder ~= nil
-    and system.tell(select(2, require("cudev.jobs.dispatch").paths(folder, self.record.server)), "\n")
+  return folder ~= nil and system.tell(require("cudev.jobs.dispatch").bell_path(folder, self.record.server), line)
 end
 
 function Placement:do_chores()
@@ -317,8 +315,7 @@ function Placement:do_chores()
   if self.account and not self.record.wakes then
     self.account:announce(nil)
   end
-  local bell = select(2, require("cudev.jobs.dispatch").paths(brief.store, self.record.server))
-  if not system.tell(bell, "") then
+  if not self:tell_dispatcher("") then
     require("cudev.jobs.yielder").start(brief.store, self.record.server, brief.folders)
   end
 end

@@ -1,5 +1,6 @@
 -- What a job has used, added up from samples of its GPUs.
 
+local files = require("cudev.util.files")
 local idle = require("cudev.machine.idle")
 local tables = require("cudev.util.tables")
 
@@ -27,7 +28,7 @@ Usage.IDLE_LOAD = 5
 function Usage.new(brief, so_far)
   local self = { fraction = brief.fraction, is_shared = brief.record.share ~= nil, load_seconds = 0 }
   self.has_container = tables.set(brief.command)["{docker-gpus}"]
-    or tables.set({ "docker", "podman", "nerdctl" })[brief.command[1]:match("[^/]*$")]
+    or tables.set({ "docker", "podman", "nerdctl" })[files.last_part(brief.command[1])]
     or false
   self.sampled_at, self.loaded_at = brief.clock, brief.clock
   return setmetatable(tables.merge(self, so_far or {}), Usage)
