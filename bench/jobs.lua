@@ -98,7 +98,7 @@ local function lengthen_history(count)
       FROM numbers, (SELECT * FROM jobs LIMIT 1)]]
     store:run(sql, last + 1, last + count)
     sql = [[INSERT INTO tries SELECT id, id, '3f2a9c81d004', NULL, 'GPU-1', '0', 0.5, 1, ended - 70, ended - 60, ended,
-      'done', 0, NULL, 1 << 30, 50, 10, 9000, NULL, NULL FROM jobs WHERE id > ?]]
+      'done', 0, NULL, 1 << 30, 50, 10, 9000, NULL, NULL, NULL, NULL FROM jobs WHERE id > ?]]
     store:run(sql, last)
   end)
 end

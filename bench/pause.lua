@@ -27,13 +27,6 @@ local function move(account, state)
   return measure.now() - start
 end
 
----@param pid integer
----@return number seconds
-local function processor_time(pid)
-  local user, kernel = files.read(("/proc/%d/stat"):format(pid)):match(".*%)" .. (" %S+"):rep(11) .. " (%d+) (%d+)")
-  return (tonumber(user) + tonumber(kernel)) / 100
-end
-
 ---The medians of three rounds. The data is checked after each.
 ---@param account cudev.CapAccount
 ---@param check fun(): number
@@ -88,24 +81,6 @@ local function moving(program, account, outside, inside)
   moving_row("both", out + back, peer_out and peer_out + peer_back, TIMES_AS_FAST)
 end
 
----@param program string
----@param account cudev.CapAccount
----@param inside table<string, string>
-local function sleeping(program, account, inside)
-  local SECONDS = 5
-  local holder <close> = workers.start(program .. " hold 4", inside, true)
-  local _, back = round_trips(account, holder.timing(""))
-  local pid = holder.timing("")()
-  move(account, "paused")
-  local before = processor_time(pid)
-  system.sleep(SECONDS)
-  local percent = (processor_time(pid) - before) / SECONDS * 100
-  move(account, "running")
-  measure.table("A paused process with 4 GiB", "", "measured", "target")
-  measure.row("coming back, s", measure.judge(back < 0.5, "%.2f", back), "0.5")
-  measure.row("share of a core", measure.judge(percent < 1, "%.1f%%", percent), "1%")
-end
-
 ---@param build string
 ---@param gpu cudev.Gpu?
 return function(build, gpu)
@@ -117,7 +92,6 @@ return function(build, gpu)
   local account <close> = cap.open(path)
   local inside = tables.merge(outside, cap.variables(path))
   moving(build .. "/bench/pause", account, outside, inside)
-  sleeping(build .. "/bench/pause", account, inside)
   measure.table(
     "A job that can be paused, while it is not",
     "work",

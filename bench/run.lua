@@ -1,5 +1,5 @@
 -- Runs the benchmarks, and prints their tables as Markdown. With no GPU, those that need none.
---   usage: lua5.4 bench/run.lua BUILD [commands] [host] [queue] [cap] [pause] [preempt] [files] [sums] [gpu]
+--   usage: lua5.4 bench/run.lua BUILD [commands] [host] [queue] [cap] [pause] [preempt] [lend] [files] [sums] [gpu]
 
 package.path = "./?.lua;" .. package.path
 local cudev = require("cudev")
@@ -41,6 +41,9 @@ if gpu and is_wanted("pause") then
 end
 if gpu and is_wanted("preempt") then
   require("bench.preempt")(build, gpu)
+end
+if gpu and is_wanted("lend") then
+  require("bench.lend")(build, gpu)
 end
 if gpu and cudev.runtime_version() > 0 and is_wanted("files") then
   require("bench.files")()

@@ -61,7 +61,7 @@ end)
 cudev.status = public(function(options)
   local timeout = require("cudev.util.options").read(options, { timeout = units.duration }).timeout
   local machine = require("cudev.machine.snapshot").take(nil, timeout)
-  return require("cudev.lease.status").of(machine, require("cudev.lease.ledger").read()) -- no warning could be given
+  return require("cudev.pick.site_status")(machine, require("cudev.lease.ledger").read()) -- no warning could be given
 end)
 
 ---@type fun(options: cudev.Options?): cudev.Choice?, string?, string?

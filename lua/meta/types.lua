@@ -101,6 +101,9 @@
 ---@field preempt string?
 ---@field borrowing true?
 ---@field pause_failed true?
+---@field lent integer? The seconds that it has been asleep.
+---@field wanted_since integer? In a status: since when somebody has waited for its GPU.
+---@field over_max_idle true? In a status, of one that has no keeper.
 
 ---@class cudev.Policy
 ---@field needs string[]? The readings that it uses; nil is all.

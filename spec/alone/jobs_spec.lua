@@ -55,16 +55,6 @@ while not os.path.exists("stop" + job):
 print("whole" if counts.min().item() == counts.max().item() == steps else "wrong")
 ]]
 
--- Makes a tensor, and has no more use for the GPU until it is told to read it.
-local NOTEBOOK = [[
-import os, time, torch
-values = torch.arange(1 << 30, dtype=torch.int32, device="cuda")
-print(values[-1].item(), flush=True)
-while not os.path.exists("cell"):
-    time.sleep(0.05)
-print(torch.equal(values, torch.arange(1 << 30, dtype=torch.int32, device="cuda")))
-]]
-
 local function processes_on_gpus()
   return helper.run({ "nvidia-smi", "--query-compute-apps=pid", "--format=csv,noheader" }).stdout
 end
@@ -162,22 +152,6 @@ describe("on a real GPU #heavy", function()
     await_steps(long)
     finish(long)
     assert.same({ 4 }, tables.pluck(d:jobs(), "preemptions"))
-    d:await_quiet()
-  end)
-
-  it("an idle job lends its GPU to a training, and takes it back with its tensor unchanged", function()
-    local d <close> = Desk.new(helper.backends.cuda)
-    local gpus = { "--gpus", d:cudev({ "pick", "--dry-run" }).stdout:match("%S+") }
-    local notebook <close> = d:start({ "run", gpus, "--lend-after", "3s", "--", "python3", "-c", NOTEBOOK })
-    helper.await(function() return notebook:output() ~= "" end, 60)
-    local training = d:submit({ gpus, "--preempt", "pause", "--", "python3", "-c", COUNTER })
-    helper.await(function() return d:read("steps" .. training) end, 60)
-    assert.equal("asleep running", d:states())
-    d:write("cell")
-    assert.equal(((1 << 30) - 1) .. "\nTrue\n", notebook:wait().stdout)
-    d:write("stop" .. training)
-    assert.matches("whole\n$", helper.read(d:await(training, "done").log))
-    assert.equal(1, d:job(training).preemptions)
     d:await_quiet()
   end)
 end)

@@ -1,43 +1,13 @@
--- Jobs that yield, through the real queue. Their program is spec/cap/client.c, on the fake driver whose memory is real.
+-- Jobs that yield, through the real queue.
 
 local Desk = require("spec.support.desk")
 local capped = require("spec.cap.capped")
+local counters = require("spec.jobs.counters")
 local helper = require("spec.support.helper")
-local machines = require("spec.support.machines")
 local tables = require("cudev.util.tables")
 
----Its GPUs are those of the client's driver.
-local function desk(count)
-  local d, machine = Desk.new(count), machines.idle(count)
-  for position, gpu in ipairs(machine.gpus) do
-    gpu.uuid = capped.uuids[position]
-  end
-  d.flags = { "--machine", machines.file(machine) }
-  return d
-end
-
----Counts up in its GPU's memory until the file exists, and then prints how many words are wrong.
-local function counter(file)
-  local script = ('echo $$ >%s.pid; LD_LIBRARY_PATH=%s/gnu exec "$@"'):format(file, capped.programs)
-  local steps = { "retain 0", "take plain 8", "pattern", "work " .. file, "check" }
-  return { "--", "sh", "-c", script, "-", capped.programs .. "/client", "lookup_v2", steps }
-end
-
-local function submit_counter(d, file, flags)
-  local id = d:submit({ "--preempt", "pause", flags or {}, counter(file) })
-  helper.await(function() return (helper.read(d:job(id).log or "") or ""):find("^0\n0\n0\n") end)
-  return id
-end
-
-local function finish(d, id, file)
-  d:write(file)
-  assert.matches("0\n0\n$", helper.read(d:await(id, "done").log))
-end
-
-local function lease_of(d, file)
-  local pid = tonumber(d:read(file .. ".pid"))
-  return tables.find(d:json({ "list", "--json" }).leases, function(lease) return lease.pid == pid end)
-end
+local desk, counter, submit_counter = counters.desk, counters.words, counters.submit
+local finish, lease_of = counters.finish, counters.lease_of
 
 describe("a job with --preempt pause", function()
   it("yields to its owner's job of a higher priority, shows so, and goes on with its memory whole", function()
@@ -165,72 +135,6 @@ describe("a job with --preempt pause", function()
     d:write("config.lua", 'return { preempt = "pause" }')
     assert.matches("preempt", d:cudev({ "submit", "--", "true" }).stderr)
     assert.equal("", d:states())
-  end)
-end)
-
-describe("a job with --lend-after", function()
-  ---It makes its data, and has no more use for the GPU until the file "cell" exists.
-  local function start_notebook(d, flags)
-    local words = counter("notebook")
-    words[#words] = { "retain 0", "take plain 8", "pattern", "await cell", "check", "await quit" }
-    local notebook = d:start({ "run", flags or {}, "--lend-after", 0.3, words })
-    capped.answers(notebook, 3)
-    return notebook
-  end
-
-  it("lends its idle GPU to a job that can yield, and has it back at its next call, with its data whole", function()
-    local d <close> = desk(1)
-    local notebook <close> = start_notebook(d)
-    local borrower = submit_counter(d, "borrower")
-    assert.same({ "asleep", true }, { lease_of(d, "notebook").state, lease_of(d, "borrower").borrowing })
-    assert.matches("asleep.*borrowing", d:cudev({ "list" }).stdout)
-    d:write("cell")
-    assert.equal(0, capped.answers(notebook, 5)[5])
-    assert.matches("waiting for the GPU, which was lent", select(2, notebook:output()))
-    helper.await(function() return lease_of(d, "notebook").state == "asleep" end)
-    d:write("quit")
-    assert.equal(0, notebook:wait().status)
-    finish(d, borrower, "borrower")
-    assert.equal(1, d:job(borrower).preemptions)
-    d:await_quiet()
-  end)
-
-  it("has it back from a job with several GPUs", function()
-    local d <close> = desk(2)
-    local notebook <close> = start_notebook(d, { "--gpus", 1 })
-    d:shell("echo >>starts; sleep 600", { "-n", 2, "--preempt", "requeue" })
-    d:await_file("starts")
-    d:await(d:shell("true", { "--wait", "2s" }), "failed")
-    d:write("cell")
-    assert.equal(0, capped.answers(notebook, 5)[5])
-  end)
-
-  it("does not yield once it is at work again", function()
-    local d <close> = desk(1)
-    local notebook <close> = d:start({ "run", "--lend-after", "1h", counter("notebook") })
-    capped.answers(notebook, 3)
-    local ledger = require("cudev.lease.ledger")
-    local _ <close> = ledger.use({ d.env.CUDEV_LOCK_DIR .. "/replay" })
-    local record = helper.await(function()
-      return tables.find(ledger.read(), function(each) return each.state end)
-    end)
-    assert.is_true(ledger.ring(record.file, "yield 1\nlimit 7200"))
-    assert.equal(
-      "running",
-      helper.await(function() return lease_of(d, "notebook").deadline and lease_of(d, "notebook") end).state
-    )
-  end)
-
-  it("lends it to no job that could not give it back, even once it is asleep", function()
-    local d <close> = desk(1)
-    local notebook <close> = start_notebook(d)
-    local plain = d:shell("true")
-    d:await(d:shell("true", { "--preempt", "requeue" }), "done")
-    assert.same({ "asleep", "queued" }, { lease_of(d, "notebook").state, d:job(plain).state })
-    d:write("cell")
-    assert.equal(0, capped.answers(notebook, 5)[5])
-    d:write("quit")
-    d:await(plain, "done")
   end)
 end)
 

@@ -37,7 +37,7 @@ describe("the manual", function()
     end)
   end
 
-  it("has a notebook recipe that leaves your other reservation alone when nothing is free", function()
+  it("has a recipe for a reservation that leaves your other one alone when nothing is free", function()
     local d <close> = examples.workplace(fake.driver(1))
     d:cudev({ "reserve", "--for", "1h" })
     assert.equal(1, examples.shell(d, "-c", helper.read("docs/sharing.md"):match("```sh\n(%(.-)```")).status)

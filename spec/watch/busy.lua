@@ -39,7 +39,7 @@ return function(host, now)
   lease({ 0, 1, 2, 3 }, "u1", 71, 97, { since = now - 30000, command = "torchrun pretrain.py", deadline = now + 50000 })
   lease({ 4 }, "u2", 22, 41, { since = now - 900, command = "python sweep.py 7", share = 26 * GiB, cap = true })
   lease({ 4 }, "u3", 31, 18, { since = now - 400, command = "python eval.py", share = 20 * GiB })
-  lease({ 5 }, "u3", 12, 0, { since = now - 20000, note = "notebook", idle_since = now - 11000 })
+  lease({ 5 }, "u3", 12, 0, { since = now - 20000, note = "notebook", idle_since = now - 11000, lent = 5400 })
   process(6, "u4", 38, 64)
   local reason = "1 free, and the rest held by u1"
   local waiter = { id = "0000000000aa", user = "u2", since = now - 8000, gpus = {}, count = 4, reason = reason }

@@ -198,6 +198,7 @@ describe("cudev metrics", function()
       "a=1", -- free GPUs
       "u1=8 u2=3 u3=3 u4=0", -- who holds how many
       "a/u3=1 b/u2=1", -- idle
+      "u2=1.5 u3=1.5", -- lent
       "a/u3=1", -- over their share
       "a/u4=1 b/u4=1", -- with no lease
       "a=2.2 b=2.5", -- hours waited

@@ -58,18 +58,19 @@ describe("cudev report", function()
       mean_utilization = 450 / 8.5,
       waited = 2 * HOUR,
       energy = 5e6,
+      lent_gpu_hours = 0,
     }, rows[1])
-    assert_row({ user = "u2", jobs = 1, failures = 0, gpu_hours = 1, waited = 0 }, rows[2])
-    assert.matches("\nu1 +3 +2 +97.00 +8.00 +91%% +30h +2.50 kWh\n$", helper.cudev({ "report", home }).stdout)
+    assert_row({ user = "u2", jobs = 1, failures = 0, gpu_hours = 1, waited = 0, lent_gpu_hours = 0 }, rows[2])
+    assert.matches("\nu1 +3 +2 +97.00 +8.00 +0.00 +91%% +30h +2.50 kWh\n$", helper.cudev({ "report", home }).stdout)
     assert.matches("\nu1 +3 ", helper.cudev({ "report", home, "--since", "2001-02-03" }).stdout)
     assert.matches("neither a duration", helper.cudev({ "report", "--since", "2026-02-30" }).stderr)
   end)
 
   it("keeps a user's name as text, in a terminal and in a CSV cell", function()
     local store = store_of('=cmd("a,b")\27[2J\n', { { 1, "done", 1, 2, 2, 1 } })
-    local header = "user,jobs,failures,gpu_hours,idle_gpu_hours,mean_utilization,waited,energy\n"
+    local header = "user,jobs,failures,gpu_hours,idle_gpu_hours,mean_utilization,waited,energy,lent_gpu_hours\n"
     assert.equal(
-      header .. [["'=cmd(""a,b"")?[2J?",1,0,1,,,0,]] .. "\n",
+      header .. [["'=cmd(""a,b"")?[2J?",1,0,1,,,0,,0]] .. "\n",
       helper.cudev({ "report", "--csv", store }).stdout
     )
     assert.is_nil(helper.cudev({ "report", store }).stdout:find("\27"))

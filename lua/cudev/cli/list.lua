@@ -1,6 +1,7 @@
 local console = require("cudev.cli.console")
 local gpus = require("cudev.machine.gpus")
-local status = require("cudev.lease.status")
+local snapshot = require("cudev.machine.snapshot")
+local status = require("cudev.pick.site_status")
 local tables = require("cudev.util.tables")
 
 local NEEDS =
@@ -20,9 +21,9 @@ return {
   end,
   run = function(args)
     if args.json then
-      return console.answer(require("cudev.machine").encode(status.take(nil, args.timeout)))
+      return console.answer(require("cudev.machine").encode(status((snapshot.take(nil, args.timeout)))))
     end
-    local now = status.take(tables.merge(NEEDS, { links = args.topo, cpus = args.topo }), args.timeout)
+    local now = status((snapshot.take(tables.merge(NEEDS, { links = args.topo, cpus = args.topo }), args.timeout)))
     gpus.expect_any(now)
     local listing = require("cudev.cli.listing")
     console.answer(listing.gpus(now))

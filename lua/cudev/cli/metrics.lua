@@ -5,7 +5,7 @@ local ledger = require("cudev.lease.ledger")
 local metrics = require("cudev.lease.metrics")
 local parser = require("cudev.cli.parser")
 local snapshot = require("cudev.machine.snapshot")
-local status = require("cudev.lease.status")
+local status = require("cudev.pick.site_status")
 local system = require("cudev.core").system
 
 local NEEDS = { utilization = true, temperature = true, power = true, processes = true, ecc_errors = true }
@@ -61,7 +61,7 @@ local function write_once(driver, args)
     snapshot.allow_reset(machine, args.timeout)
   end
   local found, are_leases_known = ledger.read_if_possible()
-  local lines = metrics(machine and status.of(machine, found), are_leases_known)
+  local lines = metrics(machine and status(machine, found), are_leases_known)
   if args.output then
     table.insert(lines, 1, WRITTEN:format(os.time()))
     replace(args.output, lines)

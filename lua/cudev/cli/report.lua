@@ -8,7 +8,7 @@ local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
 local units = require("cudev.util.units")
 
-local ROW, JOULES_IN_A_KWH = "%s %7s %7s %10s %10s %5s %7s %11s", 3.6e6
+local ROW, JOULES_IN_A_KWH = "%s %6s %6s %9s %8s %8s %4s %6s %11s", 3.6e6
 
 ---@param value string A duration, or a day.
 ---@return number? start Seconds since 1970.
@@ -30,11 +30,12 @@ end
 ---@return string
 local function table_line(row)
   return ROW:format(
-    text.cell(row.user, 16),
+    text.cell(row.user, 14),
     row.jobs,
     row.failures,
     text.figure("%.2f", row.gpu_hours),
     text.figure("%.2f", row.idle_gpu_hours),
+    text.figure("%.2f", row.lent_gpu_hours),
     text.figure("%.0f%%", row.mean_utilization),
     units.format_duration(row.waited // 1),
     text.figure("%.2f kWh", row.energy and row.energy / JOULES_IN_A_KWH)
@@ -79,7 +80,7 @@ return {
       console.answer(tables.joined({ table.concat(report.FIELDS, ",") }, tables.map(rows, csv_line)))
     else
       local header =
-        ROW:format(text.cell("USER", 16), "JOBS", "FAILED", "GPU-HOURS", "IDLE", "LOAD", "WAITED", "ENERGY")
+        ROW:format(text.cell("USER", 14), "JOBS", "FAILED", "GPU-HOURS", "IDLE", "LENT", "LOAD", "WAITED", "ENERGY")
       console.answer(tables.joined({ console.paint("bold", header) }, tables.map(rows, table_line)))
     end
     if problems[1] then

@@ -108,6 +108,9 @@ function wording.marks(lease, gpu)
   if status.is_over_share(lease) then
     table.insert(marks, "over its share")
   end
+  if lease.over_max_idle then
+    table.insert(marks, "over max_idle")
+  end
   if lease.idle_since then
     table.insert(marks, "idle " .. units.format_duration((system.wall_clock() - lease.idle_since) // 1))
   end

@@ -38,8 +38,7 @@ end
 ---@param context string
 ---@return boolean is_there
 function dispatch.ring(store, context)
-  return system.tell(dispatch.bell_path(store.folder, context), "\n")
-    or store:is_locked(dispatch.lock_of(context))
+  return system.tell(dispatch.bell_path(store.folder, context), "\n") or store:is_locked(dispatch.lock_of(context))
 end
 
 ---The shim holds the lock, so of several that try at once only one starts it.

@@ -170,7 +170,8 @@ local function run(folder, context)
     require("cudev.machine.replay").use(submitted.machine)
   end
   local self = setmetatable({ store = store, backlog = Backlog.new(store, context), signals = signals }, Dispatcher)
-  self.urgency, self.parent, self.changed_at, self.touched_at, self.costs = Urgency.new(), processes.own_parent(), 0, 0, { 0, 0 }
+  self.urgency, self.parent, self.changed_at, self.touched_at, self.costs =
+    Urgency.new(), processes.own_parent(), 0, 0, { 0, 0 }
   self.notice = require("cudev.lease.waiters").notice(system.wall_clock(), {})
   local notes_path, bell_path = dispatch.notes_path(folder, context), dispatch.bell_path(folder, context)
   self.bell_path, self.bell = bell_path, system.open_fifo(bell_path)

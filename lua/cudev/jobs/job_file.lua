@@ -7,7 +7,7 @@ local system = require("cudev.core").system
 
 local job_file = {}
 
-local KEEPERS_AT, BRIEF_AT, MOST_BYTES = 256, 2048, 16 << 20
+local KEEPERS_AT, BRIEF_AT, MOST_BYTES = 256, 4096, 16 << 20
 
 ---What src/shim/shim.c says of a job that it starts.
 ---@class cudev.ShimNotes
@@ -29,6 +29,7 @@ local KEEPERS_AT, BRIEF_AT, MOST_BYTES = 256, 2048, 16 << 20
 ---@field is_cancelled boolean?
 ---@field is_preempted boolean?
 ---@field placement cudev.PlacementNotes?
+---@field idleness cudev.IdlenessNotes? While it is idle, and somebody waits for its GPU.
 ---@field usage cudev.Usage
 
 ---@param file file* An empty one.

@@ -38,6 +38,7 @@ function holders.of(record)
     preempt = record.preempt and text.printable(record.preempt),
     borrowing = record.borrowed_at and not record.out or nil,
     pause_failed = record.pause_failed and true,
+    lent = record.lent and record.lent // 1000000,
     idle_since = record.idle_since and record.idle_since // 1000000,
   }
 end

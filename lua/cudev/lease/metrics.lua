@@ -34,6 +34,8 @@ local OF_A_USER = {
   { "user_unleased_gpus", "GPUs on which the user has a job with no lease." },
   { "user_unleased_memory_bytes", "Memory that the user's jobs with no lease hold." },
   { "user_paused_jobs", "Jobs that are paused, and have left their GPU to others." },
+  { "user_lent_gpus", "GPUs that the user's sleeping jobs have left to others." },
+  { "user_lent_gpu_seconds", "For how long the user's present jobs have done so, in all." },
   { "user_waiters", "Requests in the queue." },
   { "user_longest_wait_seconds", "How long the oldest of them has waited." },
 }
@@ -111,10 +113,7 @@ local function add_leases(gpu, leases, users)
   local is_idle = {} -- by row
   for _, lease in ipairs(leases) do
     local row = row_of(users, lease.user)
-    local seems_idle = lease.idle_since ~= nil
-      or status.has_no_process(lease, gpu)
-      or (lease["until"] ~= nil and gpu.utilization == 0)
-    is_idle[row] = seems_idle and is_idle[row] ~= false
+    is_idle[row] = status.seems_idle(lease, gpu) and is_idle[row] ~= false
     if status.is_use_unknown(gpu) then
       add(row, "user_memory_used_bytes", nil)
     end
@@ -180,6 +179,10 @@ local function rows_of(now)
   end
   for _, lease in ipairs(tables.filter(now.leases, status.is_paused)) do
     add(row_of(users, lease.user), "user_paused_jobs", 1)
+  end
+  for _, lease in ipairs(now.leases) do
+    add(row_of(users, lease.user), "user_lent_gpus", lease.state == "asleep" and 1 or 0)
+    add(row_of(users, lease.user), "user_lent_gpu_seconds", lease.lent or 0)
   end
   for _, waiter in ipairs(now.waiters) do
     local row = row_of(users, waiter.user)

@@ -35,6 +35,7 @@ local records = {}
 ---@field by_hand integer? 1 if it is to stay so.
 ---@field lends integer? 1 while it is idle enough to lend its GPU, or has lent it.
 ---@field wakes integer? 1 once it wants that back.
+---@field lent integer? The microseconds that it has been asleep.
 ---@field time_left integer? Microseconds of its limit, while that stands still.
 ---@field count integer? How many a waiter needs.
 ---@field max_held integer?

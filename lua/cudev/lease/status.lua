@@ -141,7 +141,7 @@ local function waiter_of(need)
   return waiter
 end
 
----@param machine cudev.Snapshot
+---@param machine cudev.Status Its leases get `wanted_since`.
 ---@param found cudev.Records
 ---@param holdings cudev.Holdings
 ---@return cudev.Holder[] waiters In their turns.
@@ -149,6 +149,11 @@ local function waiters_in(machine, found, holdings)
   local world = require("cudev.lease.worlds").of(found, holdings, gpus.with_slices(machine), nil, true)
   local plan, times = require("cudev.schedule.forecast")(world)
   local by_id, shown = {}, {}
+  for _, lease in ipairs(machine.leases) do
+    for _, need in ipairs(require("cudev.schedule.wanted")(world, plan, lease.id)) do
+      lease.wanted_since = math.min(lease.wanted_since or math.maxinteger, math.floor(need.asked))
+    end
+  end
   for _, need in ipairs(world.waiting) do
     local waiter, wait = waiter_of(need), plan.waits[need.id]
     waiter.reason = text.printable(require("cudev.schedule.reasons").sentence(wait, world, holders.user_name))
@@ -189,11 +194,6 @@ function status.of(machine, found)
   return machine
 end
 
----@param needs table<string, true>? The readings that must be taken; nil is all.
----@param timeout number?
----@return cudev.Status
-function status.take(needs, timeout) return status.of((require("cudev.machine.snapshot").take(needs, timeout))) end
-
 ---@param process cudev.Process
 ---@param leases cudev.Holder[] Those on its GPU.
 ---@return boolean is_unleased Whether it is a job that no lease could be for.
@@ -208,6 +208,13 @@ end
 function status.has_no_process(lease, gpu)
   local function is_its(process) return process.lease == lease.id end
   return lease.memory == 0 and gpu.processes ~= nil and not tables.find(gpu.processes, is_its)
+end
+
+---@param lease cudev.Holder
+---@param gpu cudev.Gpu One of its GPUs.
+---@return boolean
+function status.seems_idle(lease, gpu)
+  return lease.idle_since ~= nil or status.has_no_process(lease, gpu) or (not lease.state and gpu.utilization == 0)
 end
 
 ---@param lease cudev.Holder

@@ -14,6 +14,7 @@ local rules = {}
 ---@field enforce boolean?
 ---@field max_time number|function?
 ---@field max_held integer|function?
+---@field max_idle number|function?
 ---@field admit function?
 ---@field priority function?
 
@@ -37,7 +38,7 @@ local function longest_time(value)
   return units.term(value)
 end
 
-local LIMITS = { max_time = longest_time, max_held = count }
+local LIMITS = { max_time = longest_time, max_idle = longest_time, max_held = count }
 
 ---@param read fun(value: any): any, string?
 ---@return fun(value: any): any, string?
@@ -54,6 +55,7 @@ end
 local READERS = {
   enforce = options.typed("boolean"),
   max_time = or_function(longest_time),
+  max_idle = or_function(longest_time),
   max_held = or_function(count),
   admit = options.typed("function"),
   priority = options.typed("function"),
@@ -112,8 +114,8 @@ local function call(site, name, ...)
 end
 
 ---@param site cudev.Rules
----@param name "max_time"|"max_held"
----@param asker cudev.Asker
+---@param name "max_time"|"max_idle"|"max_held"
+---@param asker { user: fun(): string }
 ---@param request table?
 ---@return any limit nil for none.
 local function limit_of(site, name, asker, request)
@@ -129,6 +131,14 @@ local function limit_of(site, name, asker, request)
     failure.raise("BAD_INPUT", "%s returned nonsense: %s", where_is(site, name), cause)
   end
   return limit
+end
+
+---@param site cudev.Rules?
+---@param user string
+---@return number? seconds
+function rules.max_idle(site, user)
+  local seconds = site and limit_of(site, "max_idle", { user = function() return user end })
+  return seconds ~= math.huge and seconds or nil
 end
 
 ---@param site cudev.Rules
@@ -191,6 +201,7 @@ local function shown(request, asker, ruling)
     ["for"] = ruling["for"],
     priority = request.priority or 0,
     preempt = request.preempt,
+    lend_after = request.lend_after,
     min_free = request.min_free,
     name = request.name,
     is_reservation = asker.kind == "reserve" or nil,

@@ -211,7 +211,7 @@ function queue.add(store, new)
     local sql = "INSERT INTO submissions VALUES (NULL, ?, ?, ?, ?)"
     store:run(sql, variables, new.umask, new.machine, new.context.description)
     local submission, now = store:last_id(), system.wall_clock()
-    store:run("INSERT INTO needs SELECT ?, id FROM jobs WHERE id IN ?", submission, new.after)
+    store:run("INSERT INTO needs SELECT ?, id, 0 FROM jobs WHERE id IN ?", submission, new.after)
     local first, gives_up = next_position(store, #rows, new.is_first), new.patience and now + new.patience
     -- stylua: ignore
     store:run(ADD:format(("?"):rep(#rows, ",")), first, new.note, new.cwd, now, now, submission, new.retries,

@@ -15,11 +15,13 @@ local report = {}
 ---@field failures integer
 ---@field gpu_hours number A share counts as its fraction of a GPU.
 ---@field idle_gpu_hours number?
+---@field lent_gpu_hours number Those in which its jobs were asleep, which are no use of its own.
 ---@field mean_utilization number? Percent, weighted by GPU-hours.
 ---@field waited number Seconds.
 ---@field energy number? Joules.
 
-report.FIELDS = { "user", "jobs", "failures", "gpu_hours", "idle_gpu_hours", "mean_utilization", "waited", "energy" }
+report.FIELDS =
+  tables.split("user,jobs,failures,gpu_hours,idle_gpu_hours,mean_utilization,waited,energy,lent_gpu_hours")
 
 -- A try that began before the period counts by the part of its time that lies within.
 local SUMS = [[
@@ -33,7 +35,8 @@ local SUMS = [[
     total(weight * seconds) / 3600 AS gpu_hours, sum(weight * idle_seconds * part) / 3600 AS idle_gpu_hours,
     sum(weight * seconds * mean_utilization) AS load,
     sum(iif(mean_utilization NOT NULL, weight * seconds, NULL)) AS load_weight,
-    total(max(started - max(queued, start), 0)) AS waited, sum(energy * part) AS energy
+    total(max(started - max(queued, start), 0)) AS waited, sum(energy * part) AS energy,
+    total(weight * %s * part) / 3600 AS lent_gpu_hours
   FROM counted]]
 
 ---@param folder string A store, or the folder that has a user's stores of several machines.
@@ -74,7 +77,8 @@ local function add_store(folder, since, by_user, seen)
   end
   local owner = owner_of(store)
   local identity, sums =
-    ("%s %s %s"):format(store.inode, owner.user, owner.host), store:run(SUMS:format(running_part(store)), since)[1]
+    ("%s %s %s"):format(store.inode, owner.user, owner.host),
+    store:run(SUMS:format(running_part(store), store.version == 1 and "0" or "lent"), since)[1]
   if not seen[identity] and sums.jobs > 0 then
     local row = tables.group(by_user, tostring(owner.user))
     for name, amount in pairs(sums) do

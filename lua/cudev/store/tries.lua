@@ -19,6 +19,7 @@ local tries = {}
 ---@field energy number?
 ---@field paused number? Seconds.
 ---@field pauses integer?
+---@field lent number? Those of the seconds in which it was asleep.
 
 ---@param store cudev.Store
 ---@param id integer
@@ -92,7 +93,7 @@ end
 ---@param use cudev.Use
 function tries.save_use(store, id, lease, use)
   local sql = [[UPDATE tries SET seen = max(started, ?), peak_memory = ?, mean_utilization = ?, idle_seconds = ?,
-    energy = ?, paused = ?, pauses = ? WHERE id = (SELECT last_try FROM jobs WHERE id = ?) AND lease = ?]]
+    energy = ?, paused = ?, pauses = ?, lent = ? WHERE id = (SELECT last_try FROM jobs WHERE id = ?) AND lease = ?]]
   store:run(
     sql,
     use.seen,
@@ -102,6 +103,7 @@ function tries.save_use(store, id, lease, use)
     use.energy,
     use.paused,
     use.pauses,
+    use.lent,
     id,
     lease
   )

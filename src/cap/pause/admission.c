@@ -93,24 +93,35 @@ static bool is_coming_back(void)
 /* A program acts on a signal only after its call has returned, if it is Python, or if it only sets a flag. */
 static bool must_stop_waiting(const char *name)
 {
-    if (!cap_is_terminated && !cap_is_exiting)
+    if (!cap_is_terminated && !cap_is_exiting && !is_work_refused)
         return false;
-    is_work_refused = true;
-    CAP_SAY_ONCE(name, " is refused, and all later work: the process is ending while it waits for its GPU");
+    if (!atomic_exchange(&is_work_refused, true))
+        CAP_SAY(name, " is refused, and all later work: the process is ending while it waits for its GPU");
     return true;
 }
 
-/* SIGINT fails no call, since a notebook is to go on after it, and PyTorch has been seen not to. */
-static void explain_interrupt(void)
+/* The first SIGINT fails no call, since a notebook is to go on after it, and PyTorch has been seen not to. A
+ * second one counts only once there has been time to read what it costs. */
+static void mind_interrupt(const char *name, int64_t *explained_at)
 {
-    if (atomic_exchange(&cap_is_interrupted, false))
-        CAP_SAY("the interrupt takes effect when this process has its GPU back. SIGTERM ends it now.");
+    if (!atomic_exchange(&cap_is_interrupted, false))
+        return;
+    if (!*explained_at) {
+        *explained_at = cap_now();
+        CAP_SAY(
+            "the interrupt takes effect when this process has its GPU back. Another, 5 s or more from now, "
+            "ends the wait, but the process then loses its data on the GPU.");
+    } else if (cap_now() >= *explained_at + (int64_t)5 * CAP_SECOND && !is_coming_back()) {
+        is_work_refused = true;
+        CAP_SAY(name, " is refused, and all later work: the wait for the GPU was interrupted twice");
+    }
 }
 
 static bool wait_to_pass(const char *name, cap_call_kind kind)
 {
     cap_is_interrupted = false;
     wants told = {0};
+    int64_t explained_at = 0;
     awaited missing;
     for (;;) {
         unsigned heard = cap_job->bell;
@@ -119,10 +130,10 @@ static bool wait_to_pass(const char *name, cap_call_kind kind)
             break;
         if (missing != MOVE) {
             cap_watch_signals();
+            mind_interrupt(name, &explained_at);
             if ((missing == RIGHT || !is_coming_back()) && must_stop_waiting(name))
                 break;
             say_announcement();
-            explain_interrupt();
             tell(&told, (wants){missing == GPU, kind == CAP_PINNING && cap_job->is_borrowing}, name);
         }
         cap_await_bell(cap_job, heard, CAP_SECOND / 2);

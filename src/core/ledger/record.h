@@ -12,14 +12,14 @@ enum { CUDEV_RECORD_FORMAT = 1, CUDEV_RECORD_LIMIT = 65536 };
 /* clang-format off */
 #define CUDEV_RECORD_LASTING_FIELDS(TEXT, NUMBER) \
     TEXT(kind) TEXT(id) TEXT(state) TEXT(gpus) TEXT(within) TEXT(command) TEXT(note) TEXT(visible) TEXT(sizes) \
-    TEXT(needs) TEXT(preempt) TEXT(server) TEXT(priority) NUMBER(asked) NUMBER(capacity) \
-    NUMBER(share) NUMBER(count) NUMBER(max_held) NUMBER(pid_namespace) NUMBER(since) NUMBER(until) \
+    TEXT(needs) TEXT(preempt) TEXT(server) TEXT(priority) TEXT(new_note) NUMBER(asked) NUMBER(capacity) \
+    NUMBER(share) NUMBER(count) NUMBER(max_held) NUMBER(pid_namespace) NUMBER(since) NUMBER(until) NUMBER(from) \
     NUMBER(urgent) NUMBER(cap) NUMBER(advisory) NUMBER(backfill)
 /* A lease has all of these, first and with 18 digits each, so that they can be changed in place. */
 #define CUDEV_RECORD_CHANGING_FIELDS(NUMBER) \
     NUMBER(pid) NUMBER(parent) NUMBER(pid_start) NUMBER(deadline) NUMBER(idle_since) NUMBER(can_yield) \
     NUMBER(pause_failed) NUMBER(ran_since) NUMBER(borrowed_at) NUMBER(yields_to) NUMBER(staying) NUMBER(out) \
-    NUMBER(by_hand) NUMBER(time_left) NUMBER(lends) NUMBER(wakes)
+    NUMBER(by_hand) NUMBER(time_left) NUMBER(lends) NUMBER(wakes) NUMBER(lent)
 #define CUDEV_RECORD_FIELDS(TEXT, NUMBER) \
     CUDEV_RECORD_CHANGING_FIELDS(NUMBER) CUDEV_RECORD_LASTING_FIELDS(TEXT, NUMBER)
 /* clang-format on */

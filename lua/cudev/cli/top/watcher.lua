@@ -5,7 +5,7 @@ local Charts = require("cudev.cli.top.charts")
 local failure = require("cudev.util.failure")
 local replay = require("cudev.machine.replay")
 local snapshot = require("cudev.machine.snapshot")
-local status = require("cudev.lease.status")
+local status = require("cudev.pick.site_status")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 
@@ -85,7 +85,7 @@ end
 ---@return cudev.Scene
 function Watcher:look(now)
   self:read_machine(now)
-  local scene = { status = status.of(self.machine), charts = self.charts, jobs = {}, job_count = 0, hint = "" }
+  local scene = { status = status(self.machine), charts = self.charts, jobs = {}, job_count = 0, hint = "" }
   local ok, jobs, count = pcall(self.read_jobs, self)
   if ok then
     scene.jobs, scene.job_count = jobs, count

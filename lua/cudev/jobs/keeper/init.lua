@@ -1,6 +1,7 @@
 -- The keeper: it supervises one job, and decides nothing else. It watches the job's use, ends it at its limits or when
 -- it is told to, and records it. Its shim starts another if it dies, which goes on from the notes in the job file.
 
+local Idleness = require("cudev.jobs.keeper.idleness")
 local KeptLease = require("cudev.jobs.keeper.lease")
 local Members = require("cudev.jobs.members")
 local Usage = require("cudev.jobs.keeper.usage")
@@ -42,6 +43,7 @@ local DRIVER_TIMEOUT, MOST_SECONDS_UNSAVED = 5, 30
 ---@field members cudev.Members
 ---@field watch cudev.Watch?
 ---@field placement cudev.Placement? Of a job that may have to yield.
+---@field idleness cudev.Idleness
 ---@field signals integer
 ---@field command_watch integer? Readable once the command has ended.
 ---@field has_seen_end boolean?
@@ -84,6 +86,7 @@ function Keeper.new(descriptors)
   self.command_watch = self.members.known[record.pid] and not self.members.parent and system.watch(record.pid) or nil
   self.chores_at, self.samples_at, self.saves_at = now, now + TICK, now + TICK
   self.placement = record.server and require("cudev.jobs.keeper.placement").new(self)
+  self.idleness = Idleness.new(self)
   self.signals = assert(system.catch_signals(SIGNALS.CHLD, SIGNALS.TERM))
   return self
 end
@@ -277,6 +280,9 @@ function Keeper:do_chores()
   if self.placement and not self:is_shut_down() then
     self:try(self.placement.do_chores, self.placement)
   end
+  if STATES[self.notes.state].stopped then
+    self:try(self.idleness.look, self.idleness)
+  end
   self:publish()
   if self.brief.store and now >= self.saves_at then
     local is_saved = pcall(require("cudev.jobs.keeper.history").save, self)
@@ -367,7 +373,12 @@ function Keeper:run()
       return
     end
     self:do_chores()
-    self:sleep(self:deadline(), self.lease.bell or -1, self.command_watch or -1)
+    local seconds = self:deadline()
+    if self.placement and self.placement.notes.is_asleep then -- a whole round for each glance would cost 1% of a core
+      self.placement:await_call(seconds, self.signals, self.lease.bell or -1, self.command_watch or -1)
+      seconds = 0
+    end
+    self:sleep(seconds, self.lease.bell or -1, self.command_watch or -1)
   end
 end
 

@@ -18,8 +18,8 @@ local STATES = {
 
 ---Seconds: for a pause to get past the work in flight; before a job whose pause has failed is asked again; for which a
 ---GPU stays promised to the request that it was yielded to; and between two looks at memory that moves, or may have to.
-local PAUSE_TIMEOUT, RETRY_SECONDS, PROMISE_SECONDS, MOVING_POLL, ASLEEP_POLL = 10, 60, 45, 0.01, 0.05
-local HANDOVER_SECONDS = 10
+local PAUSE_TIMEOUT, RETRY_SECONDS, PROMISE_SECONDS, MOVING_POLL, ASLEEP_POLL = 10, 60, 45, 0.01, 0.1
+local HANDOVER_SECONDS, ASLEEP_ROUND = 10, 1
 
 ---@class cudev.PlacementNotes
 ---@field state string
@@ -27,12 +27,14 @@ local HANDOVER_SECONDS = 10
 ---@field stopped_at number? Since when its limit stands still.
 ---@field paused number Seconds, before that.
 ---@field pauses integer
+---@field lent number The seconds that it has been asleep, before its present state.
 ---@field failed_at number?
 ---@field ran_since integer Microseconds since 1970, as is the next.
 ---@field borrowed_at integer?
 ---@field yields_to string? As text, since JSON would round it.
 ---@field is_by_hand boolean?
----@field is_asleep boolean?
+---@field is_asleep boolean? Whether it has left its GPU for being idle, so that its next call wakes it.
+---@field has_given_up boolean? Whether that GPU is then for anyone, by the site's max_idle.
 ---@field unmovable string? What it has used that cannot be moved.
 ---@field said string? The last thing that it has said of its memory.
 
@@ -57,6 +59,7 @@ function Placement.new(keeper)
       since = brief.clock,
       paused = 0,
       pauses = 0,
+      lent = 0,
       ran_since = record.since,
       borrowed_at = record.borrowed_at,
     }
@@ -74,12 +77,31 @@ function Placement:seconds_paused()
   return self.notes.paused + (self.notes.stopped_at and system.steady_clock() - self.notes.stopped_at or 0)
 end
 
----@return number? seconds Until it must look again, if that is sooner than usual.
+---@return number
+function Placement:seconds_lent()
+  local is_lending = self.notes.is_asleep and self.notes.state == "paused"
+  return self.notes.lent + (is_lending and system.steady_clock() - self.notes.since or 0)
+end
+
+---@return number? seconds Until it must look again, if that is not as usual.
 function Placement:patience()
   if self.notes.state == "pausing" or self.notes.state == "resuming" then
     return self.movement.problem and ASLEEP_POLL or MOVING_POLL
   end
-  return self.notes.is_asleep and ASLEEP_POLL or nil
+  return self.notes.is_asleep and ASLEEP_ROUND or nil
+end
+
+---Returns after so long, or when one of those is readable; or when a sleeping job comes or ceases to want its GPU.
+---@param seconds number
+---@param ... integer|file*
+function Placement:await_call(seconds, ...)
+  local ends = system.steady_clock() + seconds
+  while self.notes.is_asleep and self.account:movement().wants_gpu == self.movement.wants_gpu do
+    local left = ends - system.steady_clock()
+    if left <= 0 or tables.set({ system.await_readable(math.min(left, ASLEEP_POLL), ...) })[true] then
+      return
+    end
+  end
 end
 
 ---@return string? obstacle Why it cannot be paused now.
@@ -93,23 +115,47 @@ function Placement:obstacle()
   end
 end
 
+---@return boolean?
+function Placement:is_movable() return self.account and not self.notes.unmovable end
+
+---One long kernel is work too, though it takes no call.
+---@param time number
 ---@return boolean
-function Placement:is_idle()
-  local lend_after, worked_at = self.keeper.brief.lend_after, self.movement.worked_at or self.keeper.brief.clock
-  return lend_after ~= nil and system.steady_clock() >= math.max(worked_at, self.notes.since) + lend_after
+function Placement:has_worked_since(time)
+  return math.max(self.movement.worked_at or 0, self.keeper.notes.usage.busy_at or 0) > time
+end
+
+---@return boolean? is_at_rest Whether it has a GPU, or a claim on one, and its calls show that it wants none just now.
+function Placement:is_at_rest()
+  local notes = self.notes
+  if notes.state == "present" then
+    return self:is_movable() and not self:has_worked_since(system.steady_clock() - 1)
+  end
+  return notes.is_asleep and not notes.has_given_up and not self.movement.wants_gpu
+end
+
+---@return boolean
+function Placement:may_lend()
+  local start = system.steady_clock() - (self.keeper.brief.lend_after or math.huge)
+  return self.notes.since <= start and not self:has_worked_since(start)
+end
+
+---@return boolean? is_resting Whether a pause has failed just now.
+function Placement:is_resting()
+  return self.notes.failed_at and system.steady_clock() < self.notes.failed_at + RETRY_SECONDS
 end
 
 ---@param values table<string, integer|string> For its record. It adds its own.
 function Placement:describe(values)
   local notes = self.notes
   local function flag(is_set) return is_set and 1 or 0 end
-  local is_resting = notes.failed_at and system.steady_clock() < notes.failed_at + RETRY_SECONDS
-  values.can_yield = flag(self.record.preempt == "requeue" or not (is_resting or self:obstacle()))
+  values.can_yield = flag(self.record.preempt == "requeue" or not (self:is_resting() or self:obstacle()))
   values.out = flag(notes.state == "paused" or (values.state == "over" and self.keeper.notes.is_preempted))
   values.by_hand, values.pause_failed = flag(notes.is_by_hand), flag(notes.failed_at)
   values.staying, values.yields_to = self.movement.staying >> 20 << 20, math.tointeger(tonumber(notes.yields_to)) or 0
   values.ran_since, values.borrowed_at = notes.ran_since, notes.borrowed_at or 0
-  values.lends = flag(notes.is_asleep or (notes.state == "present" and self:is_idle()))
+  values.lends = flag((notes.is_asleep and not notes.has_given_up) or (notes.state == "present" and self:may_lend()))
+  values.lent = math.floor(self:seconds_lent()) * 1000000
   values.wakes, values.time_left = flag(notes.is_asleep and self.movement.wants_gpu), 0
   if notes.stopped_at and self.keeper.notes.limit then
     values.deadline, values.time_left = 0, math.ceil(math.max(self.keeper:time_left(), 1)) * 1000000
@@ -139,7 +185,8 @@ function Placement:happen(event)
   elseif state == "paused" then
     notes.pauses = notes.pauses + 1
   elseif state == "resuming" then
-    notes.yields_to, notes.is_asleep, notes.is_by_hand = nil, nil, nil
+    notes.lent = self:seconds_lent()
+    notes.yields_to, notes.is_asleep, notes.has_given_up, notes.is_by_hand = nil, nil, nil, nil
   else
     notes.paused, notes.stopped_at = self:seconds_paused(), nil
   end
@@ -174,7 +221,7 @@ function Placement:hand_over()
   end
   local deadline = system.steady_clock() + HANDOVER_SECONDS
   while self.keeper.notes.is_preempted and system.steady_clock() < deadline and not self:has_successor() do
-    self.keeper:sleep(ASLEEP_POLL)
+    self.keeper:sleep(5 * MOVING_POLL)
   end
 end
 
@@ -208,10 +255,25 @@ function Placement:pause(key)
     self.notes.failed_at = system.steady_clock()
     self:say("this job cannot be paused: " .. obstacle)
   elseif self.notes.state == "present" then
-    self.notes.yields_to, self.notes.is_asleep = key, key ~= nil and self:is_idle() or nil
+    self.notes.yields_to, self.notes.is_asleep = key, key ~= nil and self:may_lend() or nil
     self:happen("pause")
   end
   return not obstacle
+end
+
+---For the site's max_idle: it sleeps, and its GPU goes to anyone.
+---@param key string Of the first request that waits for that.
+function Placement:give_up(key)
+  local notes = self.notes
+  if notes.state == "present" and not self:is_resting() then
+    self:pause(key)
+  end
+  if (notes.state == "pausing" or notes.is_asleep) and not notes.has_given_up then
+    notes.is_asleep, notes.has_given_up = true, true
+    self.keeper:say("this job has been idle while others waited (max_idle), so its GPU goes to them; it loses nothing")
+    self.keeper:publish()
+    self:tell_dispatcher("\n")
+  end
 end
 
 ---@param line string
@@ -224,7 +286,7 @@ function Placement:obey(line)
     keeper:happen("stopped", "it yields its GPUs, and will be queued again")
   elseif must_yield then
     self:read_movement()
-    if self.record.preempt or self:is_idle() then -- a lender may have gone back to work since it offered its GPU
+    if self.record.preempt or self:may_lend() then -- a lender may have gone back to work since it offered its GPU
       self:pause(value)
     end
   elseif word == "pause" then
@@ -286,14 +348,19 @@ function Placement:look()
   end
 end
 
----Its GPU is its own, so it takes that back at once if nobody is there.
+---A GPU that it has only lent is its own, so it takes that back at once if nobody is there.
 function Placement:wake()
-  if not self.record.wakes then
+  local line = "waiting for the GPU, which was lent to another job"
+  if self.record.wakes then
+    return
+  elseif self.notes.has_given_up then
+    line = "waiting for the GPU, which went to others while this job was idle (max_idle); it is first in line"
+  else
     self:resume(false)
-    self.keeper:publish()
-    self:tell_dispatcher("\n")
-    self.account:announce(self.notes.is_asleep and "waiting for the GPU, which was lent to another job" or nil)
   end
+  self.keeper:publish()
+  self:tell_dispatcher("\n")
+  self.account:announce(self.notes.is_asleep and line or nil)
 end
 
 ---@param line string "" only asks whether it is there.

@@ -16,6 +16,7 @@ local tables = require("cudev.util.tables")
 ---@field mean_utilization number?
 ---@field idle_seconds number? The mean over its GPUs.
 ---@field idle_since number? Since when all of them have been idle.
+---@field busy_at number? When one was last seen not to be.
 local Usage = {}
 Usage.__index = Usage
 
@@ -95,7 +96,7 @@ function Usage:add_loads(loads, now)
   self.mean_utilization = (before + total / #loads * seconds) / self.load_seconds
   self.idle_seconds = (self.idle_seconds or 0) + idle_count / #loads * seconds
   if idle_count < #loads then
-    self.idle_since = nil
+    self.idle_since, self.busy_at = nil, now
   elseif not self.idle_since then
     self.idle_since = now
   end
