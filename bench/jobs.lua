@@ -77,11 +77,19 @@ end
 
 ---@param submit string
 local function at_rest(submit)
-  processes.run(submit .. "--file " .. processes.write("long", ("sleep 600\n"):rep(10000)))
+  processes.run(submit .. "--file " .. processes.write("long", ("sleep 600\n"):rep(10008)))
   system.sleep(4)
   for _, row in ipairs(processes.costs_of_servers(SECONDS)) do
     measure.row(row[1], row[2], "under 30 and 1")
   end
+  local function steering_row(name, line)
+    local seconds = processes.run(line)
+    measure.row(name, measure.judge(seconds < 2, "%.2f s", seconds), "under 2")
+  end
+  local last = require("cudev.store.history").own_last_id()
+  local queued = ("%d-%d"):format(last - 9999, last)
+  steering_row("`edit` of 10,000 queued jobs", ("cudev edit %s --replace 600 900 --cap 10G"):format(queued))
+  steering_row("`cancel` of those", "cudev cancel --queued")
   processes.run("cudev cancel --all")
 end
 

@@ -80,8 +80,8 @@ end)
 ---@type fun(options: cudev.SubmitOptions): integer?, string?, string?
 cudev.submit = public(function(options) return require("cudev.jobs").submit(options) end)
 
----@type fun(): cudev.Job[]?, string?, string?
-cudev.jobs = public(function() return require("cudev.jobs").list() end)
+---@type fun(options: { since: number|string? }?): cudev.Job[]?, string?, string?
+cudev.jobs = public(function(options) return require("cudev.jobs").list(options) end)
 
 ---@type fun(list: cudev.Stats[]): cudev.Stats
 cudev.merge_stats = public(function(list) return require("cudev.compute.stats.merge").concatenated(list) end)

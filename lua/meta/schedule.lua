@@ -6,7 +6,14 @@
 ---@field gpus table<string, integer> By UUID: the bytes that can be promised on each, or 0 if that is unknown.
 ---@field leases cudev.Tenure[]
 ---@field waiting cudev.Need[] In any order.
+---@field drains cudev.Drain[]?
 ---@field most_paused integer? How many jobs the host has room for. A real job's owner finds that out instead.
+
+---@class cudev.Drain
+---@field gpus string[]
+---@field from number
+---@field ends number
+---@field note string?
 
 ---A lease, as the plan sees it.
 ---@class cudev.Tenure
@@ -39,7 +46,7 @@
 ---@field position number Decides between those of one user that joined together.
 ---@field queue string? The job store that it is in.
 ---@field is_urgent boolean?
----@field count integer The fewest GPUs that will do.
+---@field count integer The fewest GPUs that will do; 0 for a step that needs none.
 ---@field takes_all boolean?
 ---@field share cudev.Share?
 ---@field for number? A time limit that will be enforced.
@@ -88,6 +95,6 @@
 ---@field starts_by number
 
 ---@class cudev.Reason
----@field kind "unfit"|"reserved"|"max_held"|"allowance"|"kept"|"held"|"yielding"
+---@field kind "unfit"|"steps"|"drained"|"reserved"|"max_held"|"allowance"|"kept"|"held"|"yielding"
 ---@field ahead cudev.Need? The one that it waits behind.
 ---@field free integer? How many GPUs have room for it.

@@ -172,6 +172,9 @@
 ---@field note string?
 ---@field format "index"|"uuid"?
 ---@field after integer[]?
+---@field after_any integer[]?
+---@field on_end string?
+---@field within string?
 ---@field retries integer?
 ---@field first boolean?
 

@@ -90,7 +90,7 @@ describe("the job store says why and can be used again when a Lua allocation fai
         helper.use("dgx-a100")
         local new = require("cudev.jobs.submit").check({ { "echo", "first" } }, { count = 1 })
         local store <close> = require("cudev.jobs.open").store()
-        require("cudev.store.queue").add(store, new)
+        require("cudev.store.submissions").add(store, new)
         local _ <close> = assert(store:lock(require("cudev.jobs.dispatch").lock_of(new.context.id))) -- so none starts
 
         local child <close> = start(workload, "lua", mode, env)

@@ -13,18 +13,23 @@ local CHOOSING = [[-n --count --min-free --max-util --min-cc --name --gpus --exc
   --ignore --where --policy --verify --wait --format --explain ]]
 local LEASING = CHOOSING .. "--share --cap --max-held --note --priority "
 
+local QUEUEING = "--for --after --after-any --on-end --within --retries --first --preempt --lend-after "
+local CHANGING = LEASING:gsub("%-%-explain", "") .. QUEUEING .. "--replace "
+
 local FLAGS = {
   pick = CHOOSING .. "--dry-run",
   run = LEASING .. "--for --preempt --lend-after",
   reserve = LEASING .. "--for --extend",
   release = "",
-  submit = LEASING .. "--for --file --after --retries --first --preempt --lend-after",
-  jobs = "--all --failed --json --wait --clear",
-  logs = "-f --follow",
-  cancel = "--all",
+  submit = LEASING .. QUEUEING .. "--file",
+  jobs = "--all --failed --json --wait --clear --long --since",
+  logs = "-f --follow --tail",
+  cancel = "--all --queued --user",
   pause = "",
   resume = "",
-  retry = "--failed --first",
+  edit = CHANGING,
+  retry = CHANGING .. "--failed",
+  drain = "--from --for --note --undo",
   list = "--topo --json",
   top = "--every",
   metrics = "--output --every",

@@ -47,7 +47,7 @@ describe("the manual", function()
   it("has a tutorial that goes as printed, from start to end, with no GPU", function()
     local d <close> = examples.workplace(fake.no_driver())
     local exports, commands = "", 0
-    local function timeless(output) return (output:gsub(" +[%d.]+s ", " TIME ")) end
+    local function timeless(output) return (output:gsub(" +[%d.]+s ", " TIME "):gsub(" %d%d%-%d%d ", " DATE ")) end
     for _, example in ipairs(examples.of(TUTORIAL, helper.read(TUTORIAL))) do
       if example.kind == "lua" then
         d:write(example.body:match("^%-%- (%S+)"), example.body)

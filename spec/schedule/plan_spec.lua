@@ -232,3 +232,58 @@ describe("a forecast", function()
     assert.equal(2 * HOUR, times.guest[1])
   end)
 end)
+
+describe("a drain", function()
+  local function plan_with(drain, described)
+    local world = worlds.of(tables.merge({ gpus = 1 }, described))
+    world.drains = { tables.merge({ gpus = { "0" }, from = 0, ends = math.huge }, drain) }
+    return schedule.plan(world), world
+  end
+
+  it("lets only those start that will have gone by then, taking a day for one with no limit", function()
+    for _, case in ipairs({
+      { 2 * HOUR, { ["for"] = 2 * HOUR }, "a:0" },
+      { 2 * HOUR, { ["for"] = 2 * HOUR + 1 }, "" },
+      { 23 * HOUR, {}, "" },
+      { 25 * HOUR, {}, "a:0" },
+      { HOUR, { preempt = "requeue" }, "a:0" },
+      { HOUR, { preempt = "pause" }, "" },
+      { HOUR, { preempt = "pause", resumes = "paused" }, "a:0" },
+      { 0, { preempt = "requeue" }, "" },
+      { 0, { resumes = "asleep", is_waking = true }, "a:0" },
+    }) do
+      local plan = plan_with({ from = case[1] }, { waiting = { tables.merge({ "a" }, case[2]) } })
+      assert.equal(case[3], worlds.starts(plan))
+    end
+  end)
+
+  it("makes no GPU wait for a request that it shuts out, and tells when that will start", function()
+    local waiting = { { "wide", count = 2 }, { "narrow", ["for"] = HOUR } }
+    local plan, world = plan_with({ ends = 3 * HOUR }, { gpus = 2, waiting = waiting })
+    assert.same({ "narrow:1", "drained" }, { worlds.starts(plan), plan.waits.wide.reason.kind })
+    assert.same({ 3 * HOUR }, select(2, forecast(world)).wide)
+  end)
+
+  it("has those yield that can, once it has begun", function()
+    local leases = { { id = "can", gpus = { 0 }, share = 1, preempt = "pause" }, { gpus = { 0 }, share = 1 } }
+    assert.same({ "can" }, tables.keys(plan_with({}, { leases = leases }).yields))
+    assert.same({}, plan_with({ from = 1 }, { leases = leases }).yields)
+  end)
+end)
+
+describe("steps with no GPU", function()
+  it("run four at a time for each user, whoever waits for GPUs", function()
+    local plan = plan_of({
+      gpus = 1,
+      leases = { { gpus = { 0 } }, { gpus = {}, user = "ana" } },
+      waiting = { { "wide" }, { "a", count = 0, gpus = {}, copies = 9 }, { "b", count = 0, gpus = {}, user = "bo" } },
+    })
+    assert.same({ "a: a: a: b:", "steps" }, { worlds.starts(plan), plan.waits.a.reason.kind })
+  end)
+
+  it("that a step waits for are let in beside those four", function()
+    local leases = tables.map({ "1", "2", "3", "4" }, function(id) return { id = id, gpus = {}, user = "ana" } end)
+    local waiting = { { "later", count = 0, gpus = {} }, { "child", count = 0, gpus = {}, awaited_by = { "1" } } }
+    assert.equal("child:", starts({ gpus = 1, leases = leases, waiting = waiting }))
+  end)
+end)

@@ -11,7 +11,7 @@ local tables = require("cudev.util.tables")
 local Desk = {}
 Desk.__index = Desk
 
-local CHOOSES = tables.set({ "pick", "run", "reserve", "submit", "list", "top", "metrics" })
+local CHOOSES = tables.set({ "pick", "run", "reserve", "submit", "list", "top", "metrics", "drain" })
 
 ---`machine` is a number of GPUs, or a fake driver.
 function Desk.new(machine, env)

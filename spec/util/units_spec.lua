@@ -23,12 +23,37 @@ describe("units", function()
       units.duration("4h"),
       (units.duration("forever")),
     })
-    assert.is_nil((units.duration("soon")))
+    for spelt, seconds in pairs({
+      ["1h30m"] = 5400,
+      ["1d 2H 3s"] = 93603,
+      ["48:00:00"] = 172800,
+      ["2-00:30:00"] = 174600,
+    }) do
+      assert.equal(seconds, units.duration(spelt))
+    end
+    for _, bad in ipairs({ "soon", "", "1h30", "30m1h", "1h1h", "48:00", "1:60:00", "2-", "1h30x", {} }) do
+      assert.matches("is not a duration", select(2, units.duration(bad)))
+    end
     local spellings = { ["8.6"] = 86, [8.6] = 86, sm_86 = 86, [8] = 80, ["12.0"] = 120, sm_120a = 120, [86] = 86 }
     for spelt, sm in pairs(spellings) do
       assert.equal(sm, units.capability(spelt))
     end
     assert.is_nil((units.capability("ampere")))
+  end)
+
+  it("reads local times, and refuses those that do not exist", function()
+    local times, now = require("cudev.util.times"), os.time()
+    local evening = os.time({ year = 2027, month = 1, day = 9, hour = 18 })
+    for _, spelt in ipairs({ "2027-01-09 18:00", " 2027-01-09T18:00:00 " }) do
+      assert.equal(evening, times.coming(spelt))
+    end
+    local earlier = os.date("%H:%M", now - 3600)
+    assert.near(now + 23 * 3600, times.coming(earlier), 3700)
+    assert.near(now - 3600, times.past(earlier), 3700)
+    assert.near(now - 5400, times.past("1h30m"), 5)
+    for _, bad in ipairs({ "2027-02-30 18:00", "24:00", "18:60", "18", "2027-01-0918:00", "9/1/2027", "" }) do
+      assert.is_nil((times.coming(bad)), bad)
+    end
   end)
 
   it(

@@ -26,8 +26,7 @@ end
 
 ---@param command table
 ---@param kind cudev.Kind
----@param has_answer boolean? Whether it prints the GPUs.
-function choosing.define(command, kind, has_answer)
+function choosing.define_options(command, kind)
   for _, option in ipairs(tables.filter(options.of(kind), function(each) return each.help end)) do
     local flag = "--" .. option.name:gsub("_", "-")
     local names = option.short and option.short .. " " .. flag or flag
@@ -37,6 +36,13 @@ function choosing.define(command, kind, has_answer)
       command:flag(names, option.help)
     end
   end
+end
+
+---@param command table
+---@param kind cudev.Kind
+---@param has_answer boolean? Whether it prints the GPUs.
+function choosing.define(command, kind, has_answer)
+  choosing.define_options(command, kind)
   if has_answer then
     command:option("--format", "How the GPUs are named (uuid)."):choices({ "uuid", "index", "json", "env" })
   end

@@ -12,7 +12,7 @@ local STATUSES =
   { NO_MATCH = 1, TIMEOUT = 1, OUT_OF_MEMORY = 1, DEVICE_FAULT = 1, DRIVER_ERROR = 1, NO_DRIVER = 3, NO_DEVICE = 3 }
 local CHOOSES = { pick = true, run = true, reserve = true, submit = true }
 local ASKS_DRIVER = tables.merge(CHOOSES, { list = true, metrics = true, bind = true })
-local LOOKS_AT_LEASES = tables.set({ "pick", "run", "reserve", "release", "list", "top", "metrics", "report" })
+local LOOKS_AT_LEASES = tables.set({ "pick", "run", "reserve", "release", "list", "top", "metrics", "report", "drain" })
 local BAD_USAGE, NO_ANSWER, JOB_NOT_STARTED, SIGINT = 2, 3, 125, 2
 
 ---@param command cudev.Command

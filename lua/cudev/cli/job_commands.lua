@@ -1,4 +1,4 @@
--- What jobs, logs, cancel and retry share.
+-- What the commands for jobs share.
 
 local console = require("cudev.cli.console")
 local failure = require("cudev.util.failure")
@@ -29,9 +29,23 @@ function job_commands.open()
   return store
 end
 
+---@param store cudev.Store
+---@param work function
+---@return any result
+function job_commands.write(store, work)
+  system.catch_signals(require("cudev.util.processes").SIGNALS.TSTP) -- Ctrl-Z would keep the store locked
+  return store:transaction(work)
+end
+
 ---@param words string[]
----@return integer[]
+---@return integer[] ids A range ends at the last job.
 function job_commands.ids(words)
+  local last
+  local function clipped(from, to)
+    last = last or require("cudev.store.history").own_last_id()
+    return tonumber(from) <= last and tonumber(to) > last and from .. "-" .. last or nil
+  end
+  words = tables.map(words, function(word) return (word:gsub("%f[%d](%d+)%-(%d+)", clipped)) end)
   local ids, cause = require("cudev.pick.options").job_numbers(words)
   return failure.check(ids, cause, "USAGE")
 end
@@ -41,8 +55,9 @@ end
 function job_commands.names_lease(word) return #word == 12 and word:find("^%x+$") ~= nil end
 
 ---@param id string
+---@param of_anyone boolean?
 ---@return cudev.Record
-function job_commands.own_lease(id)
+function job_commands.own_lease(id, of_anyone)
   local lease = tables.find(
     ledger.read(),
     function(record) return record.id == id:lower() and record.kind ~= "claim" end
@@ -51,7 +66,7 @@ function job_commands.own_lease(id)
     failure.raise("BAD_INPUT", "there is no lease %s", id)
   elseif lease.kind == "reservation" then
     failure.raise("BAD_INPUT", "%s is a reservation; end it with cudev release", id)
-  elseif lease.uid ~= system.uid() then
+  elseif lease.uid ~= system.uid() and not of_anyone then
     failure.raise("BAD_INPUT", "the lease %s is %s's", id, system.user_name(lease.uid))
   end
   return lease --[[@as cudev.Record]]

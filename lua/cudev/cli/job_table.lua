@@ -1,7 +1,8 @@
--- The table of `cudev jobs`, which `top` shows too.
+-- How `cudev jobs` shows jobs: as a table, which `top` has too, or at length.
 
 local console = require("cudev.cli.console")
 local processes = require("cudev.util.processes")
+local programs = require("cudev.jobs.programs")
 local ranges = require("cudev.util.ranges")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
@@ -14,15 +15,6 @@ local job_table = {}
 local COLOURS = { running = "green", failed = "red", lost = "red", cancelled = "yellow", queued = "faint" }
 COLOURS.held, COLOURS.paused, COLOURS.asleep = "faint", "yellow", "yellow"
 local FIGURES, FIGURES_WIDTH = "%s %5s %9s %4s", 27
-
----@param words string[]
----@return string
-local function command_line(words)
-  if #words == 3 and words[1]:find("^/.*sh$") and words[2] == "-c" then
-    return words[3]
-  end
-  return table.concat(tables.map(words, text.shell_word), " ")
-end
 
 ---The jobs of a sweep differ at their end, so the middle is what goes.
 ---@param line string
@@ -46,7 +38,8 @@ end
 ---@param job table
 ---@return string
 local function figures_of(job)
-  local indexes, labels, time, memory, load = ranges.parse(job.labels or ""), job.labels or "-", "-", "-", "-"
+  local indexes, labels, time, memory, load =
+    ranges.parse(job.labels or ""), (job.labels or ""):match(".+") or "-", "-", "-", "-"
   if indexes and #indexes > 2 then
     labels = ranges.format(tables.keys(tables.set(indexes)))
   end
@@ -102,11 +95,11 @@ function job_table.lines(jobs, width, is_tight, digits)
   for _, job in ipairs(jobs) do
     digits = math.max(digits, #tostring(job.id))
   end
-  local row, room = "%" .. digits .. "s %s %s  %s", math.max(width - digits - 13 - FIGURES_WIDTH, 9)
+  local row, room = "%" .. digits .. "s %s %s %s  %s", math.max(width - digits - 19 - FIGURES_WIDTH, 9)
   local lines = {
     console.paint(
       "bold",
-      row:format("JOB", "STATE    ", FIGURES:format("GPUS  ", "TIME", "MEMORY", "LOAD"), "COMMAND")
+      row:format("JOB", "STATE    ", "DATE ", FIGURES:format("GPUS  ", "TIME", "MEMORY", "LOAD"), "COMMAND")
     ),
   }
   for _, job in ipairs(jobs) do
@@ -117,12 +110,53 @@ function job_table.lines(jobs, width, is_tight, digits)
     if COLOURS[job.state] then
       state = console.paint(COLOURS[job.state], state)
     end
-    table.insert(lines, row:format(job.id, state, figures, shortened(command_line(job.command), room)))
+    local about, date = programs.line_of(job.command), os.date("%m-%d", math.floor(job.submitted))
+    if job.note then
+      about = ("[%s] %s"):format(job.note, about)
+    end
+    table.insert(lines, row:format(job.id, state, date, figures, shortened(about, room)))
     if remark and not is_tight then
       table.insert(lines, (" "):rep(digits + 3) .. text.clip(remark, width - digits - 3))
     end
   end
   return lines
+end
+
+local TIMES = tables.set({ "submitted", "starts_by", "started", "ended" })
+
+---@param request table As it is stored.
+---@return string flags That would ask for the same.
+local function flags_of(request)
+  return table.concat(
+    tables.map(require("cudev.pick.options").of("submit"), function(option)
+      local value, flag = request[option.name], "--" .. option.name:gsub("_", "-")
+      if not value or value == true then
+        return value and flag or nil
+      elseif type(value) == "table" then
+        value = table.concat(value, ",")
+      elseif type(value) == "number" and option.value:find("^TIME") then
+        value = units.format_exact_duration(value)
+      elseif math.type(value) == "integer" and option.value:find("^SIZE") then
+        value = units.format_exact_size(value)
+      end
+      return flag .. " " .. text.shell_word(tostring(value))
+    end),
+    " "
+  )
+end
+
+---@param job cudev.Job
+---@return string[] lines All that is known of it, a field on each.
+function job_table.long(job)
+  local shown = tables.merge(job, { command = programs.line_of(job.command) })
+  shown.request, shown.gpus = job.request and flags_of(job.request), job.gpus and table.concat(job.gpus, ",")
+  shown.peak_memory = job.peak_memory and units.format_size(job.peak_memory)
+  shown.mean_utilization, shown.energy =
+    job.mean_utilization and job.mean_utilization .. "%", job.energy and job.energy .. " J"
+  return tables.map(require("cudev.jobs.listing").FIELDS, function(field)
+    local value = TIMES[field] and shown[field] and os.date("%Y-%m-%d %H:%M:%S", shown[field]) or shown[field]
+    return value and value ~= "" and ("%-17s%s"):format(field, text.printable(value)) or nil
+  end)
 end
 
 return job_table

@@ -151,9 +151,16 @@ function listing.gpus(now)
   for _, gpu in ipairs(gpus.with_slices(now)) do
     lines[#lines + 1] = gpu_line(gpu)
     add_condition(gpu, lines)
+    for _, closure in ipairs(status.closures(now, gpu)) do
+      lines[#lines + 1] = paint("yellow", detail(closure))
+    end
     if not gpu.mig then
       add_users(gpu, on_gpu[gpu.uuid] or {}, lines)
     end
+  end
+  for position, lease in ipairs(tables.filter(now.leases, function(each) return not each.gpus[1] end)) do
+    lines[#lines + 1] = position == 1 and paint("bold", "with no GPU") or nil
+    lines[#lines + 1] = detail(("%s lease: %s"):format(lease.id, about(lease)))
   end
   if now.waiters[1] then
     lines[#lines + 1] = paint("bold", "waiting")

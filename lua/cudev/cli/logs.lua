@@ -20,6 +20,28 @@ local function copy(path, from)
   return (file:seek())
 end
 
+---@param path string
+---@param count integer
+---@return integer offset Where its last so many lines begin.
+local function start_of_tail(path, count)
+  local CHUNK, file <close> = 1 << 16, failure.check(io.open(path, "rb"))
+  local at = file:seek("end") - 1 -- a line feed there only ends the last line
+  if count == 0 then
+    return at + 1
+  end
+  while at > 0 do
+    local size = math.min(at, CHUNK)
+    at = file:seek("set", at - size)
+    for back in file:read(size):reverse():gmatch("()\n") do
+      count = count - 1
+      if count == 0 then
+        return at + size - back + 1
+      end
+    end
+  end
+  return 0
+end
+
 ---@param job table One with no log.
 local function explain(job)
   if not job.line then
@@ -36,10 +58,14 @@ end
 ---@type cudev.Command
 return {
   summary = "Print a submitted job's output and errors.",
-  examples = { "cudev logs 12", "cudev logs -f 12" },
+  examples = { "cudev logs 12", "cudev logs -f --tail 20 last" },
   define = function(command)
     command:flag("-f --follow", "Go on until the job has ended.")
-    command:argument("id", "The job's number."):argname("ID")
+    command
+      :option("--tail", "Begin with the last N lines.")
+      :argname("N")
+      :convert(require("cudev.cli.parser").reading("--tail", require("cudev.util.options").whole))
+    command:argument("id", "The job's number, or last."):argname("ID")
   end,
   run = function(args)
     local ids = job_commands.ids({ args.id })
@@ -53,6 +79,9 @@ return {
       ---@cast store -nil
       local is_last = queue.has_ended(job) or not args.follow or not job.line
       if job.has_log == 1 then
+        if args.tail and round == 1 then
+          copied = start_of_tail(store:log_of(job.id), args.tail)
+        end
         copied = copy(store:log_of(job.id), copied)
       elseif is_last then
         explain(job)

@@ -13,35 +13,22 @@ local parser = {}
 ---@field examples string[]
 ---@field define fun(command: table) Adds its flags to an argparse command.
 ---@field run fun(args: table): integer? Gives the exit status; nil is 0.
+---@field usage string? Its arguments, where a list of all its flags would be too long.
+---@field everyday string? The flags that its help leads with.
+---@field takes_new_command boolean? One may follow its --, apart from its arguments.
 ---@field takes_job boolean? A command follows its --.
 ---@field runs_job boolean? It becomes that command, so one status stands for every failure of its own.
 ---@field refuses_machine_variable boolean?
 
-local NAMES = {
-  "pick",
-  "run",
-  "reserve",
-  "release",
-  "submit",
-  "jobs",
-  "logs",
-  "cancel",
-  "retry",
-  "pause",
-  "resume",
-  "list",
-  "top",
-  "metrics",
-  "report",
-  "simulate",
-  "check",
-  "stats",
-  "snapshot",
-  "import",
-  "gres",
-  "bind",
-  "repl",
+---By who needs them, as --help shows them.
+local GROUPS = {
+  { "Every day", "submit,run,jobs,logs,list,top" },
+  { "To steer your jobs", "cancel,edit,retry,pause,resume" },
+  { "For scripts and sessions", "pick,reserve,release,stats,repl" },
+  { "To look after the server", "drain,check,report,metrics,simulate,snapshot,import" },
+  { "For Slurm", "gres,bind" },
 }
+local NAMES = tables.split(table.concat(tables.pluck(GROUPS, 2), ","))
 
 local EXIT_CODES = [[
 Exit codes: 0 done; 1 nothing fits, the wait ran out, or a check or an awaited
@@ -87,6 +74,28 @@ function parser.define_every(command, help)
   command:option("--every", help):argname("TIME"):convert(parser.reading("--every", read_interval))
 end
 
+---@param top table
+---@param name string
+---@return table command
+local function add_command(top, name)
+  local spec = assert(parser.command(name))
+  local command = top:command(name, spec.summary, "Examples:\n   " .. table.concat(spec.examples, "\n   "))
+  spec.define(command)
+  command:option("--machine", "Replay a bundled machine or a machine file."):argname("NAME|FILE")
+  command
+    :option("--timeout", "How long the driver may take to answer (10s).")
+    :argname("TIME")
+    :convert(parser.reading("--timeout", units.duration))
+  if spec.everyday then
+    local function option_of(flag)
+      return tables.find(command._options, function(option) return tables.set(option._aliases)[flag] end)
+    end
+    command:usage(("Usage: cudev %s %s"):format(name, spec.usage))
+    command:group("Everyday options", table.unpack(tables.map(tables.split((spec.everyday:gsub(" ", ","))), option_of)))
+  end
+  return command
+end
+
 ---@param only string? Leaves the other commands out, since defining them all would slow every start.
 ---@return table argparse_parser
 function parser.build(only)
@@ -99,37 +108,41 @@ function parser.build(only)
     require("cudev.cli.console").answer("cudev " .. core.version)
     core.system.exit(0)
   end)
-  local names = NAMES
   if only then
-    names = { only }
+    add_command(top, only)
   end
-  for _, name in ipairs(names) do
-    local spec = assert(parser.command(name))
-    local command = top:command(name, spec.summary, "Examples:\n   " .. table.concat(spec.examples, "\n   "))
-    spec.define(command)
-    command:option("--machine", "Replay a bundled machine or a machine file."):argname("NAME|FILE")
-    command
-      :option("--timeout", "How long the driver may take to answer (10s).")
-      :argname("TIME")
-      :convert(parser.reading("--timeout", units.duration))
+  for _, group in ipairs(only and {} or GROUPS) do
+    top:group(
+      group[1],
+      table.unpack(tables.map(tables.split(group[2]), function(name) return add_command(top, name) end))
+    )
   end
   return top
 end
 
----argparse would take the -5 of `--priority -5` for a flag.
+---argparse would take the -5 of `--priority -5` for a flag, and so the words of `--replace --lr=1 --lr=2`.
 ---@param words string[]
----@return string[]
-local function with_signs_joined(words)
-  local joined, is_commands = {}, false
-  for _, word in ipairs(words) do
-    is_commands = is_commands or word == "--"
-    if not is_commands and joined[#joined] == "--priority" and word:find("^%-%d") then
-      joined[#joined] = "--priority=" .. word
+---@param takes_new_command boolean?
+---@return string[] plain
+---@return { replace: string[]?, command_words: string[]? } apart
+local function set_apart(words, takes_new_command)
+  local plain, apart, at = {}, {}, 1
+  while words[at] and words[at] ~= "--" do
+    if words[at] == "--priority" and (words[at + 1] or ""):find("^%-%d") then
+      plain[#plain + 1], at = "--priority=" .. words[at + 1], at + 2
+    elseif words[at] == "--replace" and takes_new_command and words[at + 2] and not apart.replace then
+      apart.replace, at = { words[at + 1], words[at + 2] }, at + 3
+    elseif words[at] == "--replace" and apart.replace then
+      failure.raise("USAGE", "give --replace once")
     else
-      joined[#joined + 1] = word
+      plain[#plain + 1], at = words[at], at + 1
     end
   end
-  return joined
+  if takes_new_command and words[at] then
+    apart.command_words = tables.slice(words, at + 1, #words)
+    return plain, apart
+  end
+  return tables.joined(plain, tables.slice(words, at, #words)), apart
 end
 
 ---@param words string[]
@@ -137,7 +150,14 @@ end
 function parser.parse(words)
   local command = parser.command(words[1])
   local only = command and words[1]
-  local ok, result = parser.build(only):pparse(with_signs_joined(words))
+  if words[1] == "status" then
+    failure.raise(
+      "USAGE",
+      "there is no command status; cudev list shows the GPUs and who has them, and cudev jobs your jobs"
+    )
+  end
+  local plain, apart = set_apart(words, command and command.takes_new_command)
+  local ok, result = parser.build(only):pparse(plain)
   if not ok then
     local hint = "see cudev --help"
     if command then
@@ -153,7 +173,7 @@ function parser.parse(words)
       failure.raise("USAGE", "put -- before %s, so that its flags are not taken for cudev's", result.job[1])
     end
   end
-  return result
+  return tables.merge(result, apart)
 end
 
 return parser

@@ -9,6 +9,8 @@ return {
     'gpus=$(cudev pick -n 2 --policy topology --format env) && eval "$gpus"',
     "cudev pick --where 'temperature < 80' --explain --machine dgx-a100",
   },
+  usage = "[options]",
+  everyday = "--count --min-free --idle --format --explain",
   define = function(command)
     choosing.define(command, "pick", true)
     command:flag("--dry-run", "Leave no claim for other picks to see.")

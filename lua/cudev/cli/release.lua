@@ -47,6 +47,7 @@ return {
       failure.raise("BAD_INPUT", "only its owner, %s, or root can release %s", holders.of(record).user, record.id)
     end
     ledger.remove(record)
+    require("cudev.jobs.reserved").note_end(record, system.wall_clock())
     console.note("released " .. record.id)
   end,
 }

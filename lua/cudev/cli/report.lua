@@ -6,25 +6,10 @@ local report = require("cudev.store.report")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
+local times = require("cudev.util.times")
 local units = require("cudev.util.units")
 
 local ROW, JOULES_IN_A_KWH = "%s %6s %6s %9s %8s %8s %4s %6s %11s", 3.6e6
-
----@param value string A duration, or a day.
----@return number? start Seconds since 1970.
----@return string? cause
-local function read_since(value)
-  local year, month, day = value:match("^(%d%d%d%d)%-(%d%d)%-(%d%d)$")
-  local midnight = year and os.time({ year = year, month = month, day = day, hour = 0 })
-  if midnight and os.date("%Y-%m-%d", midnight) == value then
-    return midnight
-  end
-  local seconds = units.duration(value)
-  if not seconds then
-    return nil, ("%s is neither a duration such as 30d nor a day such as 2026-01-31"):format(text.quote(value))
-  end
-  return math.max(system.wall_clock() - seconds, 0)
-end
 
 ---@param row cudev.ReportRow
 ---@return string
@@ -56,24 +41,37 @@ local function csv_line(row)
   )
 end
 
+---@return string[] stores This user's; or for root everyone's, unless it has named a store of its own.
+local function default_folders()
+  local own = { require("cudev.util.files").exists(own_folder() .. "/jobs.db") and own_folder() or nil }
+  if system.uid() == 0 and not require("cudev.util.environment").get("CUDEV_STATE_DIR") then
+    return tables.joined(own, report.all_stores())
+  end
+  return own
+end
+
 ---@type cudev.Command
 return {
   summary = "Sum the history of jobs by user.",
-  examples = { "cudev report --since 7d", "sudo cudev report --csv /home/*/.local/state/cudev" },
+  examples = { "cudev report --since 7d", "sudo cudev report --csv" },
   define = function(command)
     command
       :option("--since", "How far back (30d), or from which day, such as 2026-01-31.")
       :argname("TIME")
-      :convert(parser.reading("--since", read_since))
+      :convert(parser.reading("--since", times.past))
     command:mutex(command:flag("--json", "Print JSON."), command:flag("--csv", "Print CSV."))
-    command:argument("folders", "Job stores, or folders of them; yours by default."):argname("FOLDER"):args("*")
+    command
+      :argument("folders", "Job stores, or folders of them; by default yours, or for root everyone's.")
+      :argname("FOLDER")
+      :args("*")
   end,
   run = function(args)
     local folders = args.folders
-    if not folders[1] and require("cudev.util.files").exists(own_folder() .. "/jobs.db") then
-      folders = { own_folder() }
+    if not folders[1] then
+      folders = default_folders()
     end
-    local rows, problems = report.sum(folders, args.since or assert(read_since("30d")))
+    local rows, problems =
+      report.sum(folders, args.since or assert(times.past("30d")), require("cudev.lease.releases").read())
     if args.json then
       console.answer(require("cudev.util.json").encode(rows, report.FIELDS))
     elseif args.csv then

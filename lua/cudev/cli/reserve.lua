@@ -18,6 +18,7 @@ local function reserve(args)
   local entry <close> = grant.entry
   console.answer(choosing.format(grant, args.format))
   entry:leave()
+  require("cudev.jobs.reserved").note_start(grant)
   return grant.record
 end
 
@@ -29,7 +30,9 @@ local function extend(args)
   if next(others) then
     failure.raise("USAGE", "--extend changes only the end, so it takes no --%s", (next(others):gsub("_", "-")))
   end
-  return require("cudev.pick.reservations").extend(args.extend, args["for"])
+  local record = require("cudev.pick.reservations").extend(args.extend, args["for"])
+  require("cudev.jobs.reserved").note_end(record, record["until"] / 1e6)
+  return record
 end
 
 ---@type cudev.Command
@@ -39,6 +42,8 @@ return {
     'gpus=$(cudev reserve --for 4h --note notebook --format env) && eval "$gpus"',
     "cudev reserve --extend 3f2a9c81d004 --for 2h",
   },
+  usage = "--for TIME [options]",
+  everyday = "--for --count --share --note --format --extend",
   define = function(command)
     choosing.define(command, "reserve", true)
     command:option("--extend", "Let this reservation end --for from now."):argname("ID")

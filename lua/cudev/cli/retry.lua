@@ -1,73 +1,60 @@
+local changing = require("cudev.cli.changing")
 local console = require("cudev.cli.console")
 local failure = require("cudev.util.failure")
 local history = require("cudev.store.history")
 local job_commands = require("cudev.cli.job_commands")
-local queue = require("cudev.store.queue")
 local ranges = require("cudev.util.ranges")
 local tables = require("cudev.util.tables")
 
-local MAY_RETRY = tables.set({ "failed", "cancelled", "lost" })
-
----@param job table
----@return string? obstacle
-local function obstacle_to(job)
-  if not job.line then
-    return "it is a cudev run"
-  elseif not MAY_RETRY[job.state] then
-    return "it is " .. job.state
-  elseif not job.submission then
-    return "its environment has been cleared"
+---@param by_obstacle table<string, integer[]> Those that are queued again are under "".
+local function show(by_obstacle)
+  for _, obstacle in ipairs(tables.keys(by_obstacle)) do
+    table.sort(by_obstacle[obstacle])
+    if obstacle == "" then
+      console.note("queued again: " .. ranges.format(by_obstacle[obstacle]))
+    else
+      console.note(("not queued again: %s, since %s"):format(ranges.format(by_obstacle[obstacle]), obstacle))
+    end
   end
-end
-
----@param store cudev.Store
----@param jobs table[]
----@param is_first boolean?
----@return table<string, integer[]> by_obstacle Those that are queued again are under "".
-local function retry(store, jobs, is_first)
-  local by_obstacle = {}
-  local session = require("cudev.util.processes").own_session()
-  queue.retry(store, tables.filter(jobs, function(job) return not obstacle_to(job) end), is_first, session)
-  for position, now in ipairs(history.find(store, tables.pluck(jobs, "id"))) do
-    table.insert(tables.group(by_obstacle, obstacle_to(jobs[position]) or now.reason or ""), now.id)
-  end
-  return by_obstacle
 end
 
 ---@type cudev.Command
 return {
-  summary = "Queue jobs that failed, were cancelled or were lost again.",
-  examples = { "cudev retry 12", "cudev retry --failed --first" },
+  summary = "Run jobs again that have ended, as they were or with changes.",
+  examples = { "cudev retry 12 --cap 40G", "cudev retry --failed --first", "cudev retry last --replace seed=1 seed=2" },
+  usage = "ID...|--failed [options] [-- CMD...]",
+  everyday = "--failed --first --replace --cap --for",
+  takes_new_command = true,
   define = function(command)
-    command:argument("ids", "Their numbers, or ranges such as 3-9."):argname("ID"):args("*")
-    command:flag("--failed", "All that jobs --failed shows, and those that were after them.")
-    command:flag("--first", "Put them at the front of your queue.")
+    changing.define(command)
+    command:flag("--failed", "Only those that failed or were lost; with no ID, all such.")
   end,
   run = function(args)
-    if (args.failed ~= nil) == (args.ids[1] ~= nil) then
+    if not (args.failed or args.ids[1]) then
       failure.raise("USAGE", "name the jobs, or give --failed (see cudev retry --help)")
     end
-    local ids, by_obstacle = job_commands.ids(args.ids), {}
+    local ids, change = job_commands.ids(args.ids), changing.read(args)
     local store <close> = job_commands.open()
-    history.find(store, ids)
-    if store then
-      by_obstacle = store:transaction(function()
-        if args.failed then
-          return retry(store, history.to_retry(store), args.first)
-        end
-        return retry(store, history.find(store, ids), args.first)
-      end)
-      job_commands.tend(store)
+    local rows, is_named = history.find(store, ids), tables.set(ids)
+    if store and args.failed then
+      rows = tables.filter(history.to_retry(store), function(row) return not ids[1] or is_named[row.id] end)
     end
-    for _, obstacle in ipairs(tables.keys(by_obstacle)) do
-      if obstacle == "" then
-        console.note("queued again: " .. ranges.format(by_obstacle[obstacle]))
-      else
-        console.note(("not queued again: %s, since %s"):format(ranges.format(by_obstacle[obstacle]), obstacle))
-      end
+    if not rows[1] then
+      return console.note("no job has failed")
     end
-    if not next(by_obstacle) then
-      console.note("no job has failed")
+    ---@cast store -nil
+    local retry = require("cudev.jobs.retry").new(store, rows, change, args.first)
+    if retry.submissions[1] and not args.machine and require("cudev.machine.replay").from_environment() then
+      failure.raise(
+        "USAGE",
+        "CUDEV_MACHINE is set, and would give a real job a made-up GPU; unset it, or pass --machine"
+      )
+    end
+    local by_obstacle, new_ids = table.unpack(job_commands.write(store, function() return { retry:apply() } end))
+    job_commands.tend(store)
+    show(by_obstacle)
+    if new_ids[1] then
+      console.answer(new_ids)
     elseif not by_obstacle[""] then
       return 2
     end

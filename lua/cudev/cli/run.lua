@@ -10,6 +10,8 @@ return {
     "cudev run --cap 1/3 --for 8h -- python evaluate.py",
     "cudev run -n 2 -- docker run --gpus {docker-gpus} IMAGE",
   },
+  usage = "[options] -- CMD...",
+  everyday = "--count --cap --for --wait --note --lend-after",
   takes_job = true,
   runs_job = true,
   refuses_machine_variable = true,

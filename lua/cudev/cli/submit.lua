@@ -10,6 +10,8 @@ return {
     "cudev submit --share 1/4 --retries 2 --file sweep.txt",
     "cudev submit --after 3-9 -- python summarize.py",
   },
+  usage = "[options] -- CMD... | --file FILE",
+  everyday = "--count --cap --for --note --file --after --on-end --priority --preempt",
   takes_job = true,
   refuses_machine_variable = true,
   define = function(command)
@@ -23,16 +25,22 @@ return {
     if (args.file ~= nil) == (args.job[1] ~= nil) then
       failure.raise("USAGE", "give either a command after -- or --file (see cudev submit --help)")
     end
+    if not args.count and (args.gpus or ""):find("^[1-9]%d*$") and require("cudev.core").system.terminal_width(2) then
+      console.note(
+        ("--gpus %s is GPU number %s; for that many GPUs, use -n %s"):format(args.gpus, args.gpus, args.gpus)
+      )
+    end
     local commands = { args.job }
     if args.file then
       commands = require("cudev.jobs.command_file")(args.file)
     end
     local request = require("cudev.pick.request").make("submit", choosing.options(args, "submit"), commands[1])
     local new = require("cudev.jobs.submit").check(commands, request, args.explain and console.details)
-    -- Ctrl-Z inside the transaction would keep the store locked.
-    require("cudev.core").system.catch_signals(require("cudev.util.processes").SIGNALS.TSTP)
     local store <close> = require("cudev.jobs.open").store()
-    local ids = require("cudev.store.queue").add(store, new)
+    local ids = require("cudev.cli.job_commands").write(
+      store,
+      function() return require("cudev.store.submissions").add(store, new) end
+    )
     require("cudev.jobs.dispatch").wake(store)
     console.answer(ids)
     local first = request.after and require("cudev.store.history").find(store, { ids[1] })[1]

@@ -49,12 +49,13 @@ local function goes_on(target, seconds)
 end
 
 ---@param targets cudev.Target[]
+---@param who string? Unless it is their owner.
 ---@return cudev.Record[] left Those that still have a process, after all has been tried.
-return function(targets)
+return function(targets, who)
   local start = system.steady_clock()
   for _, target in ipairs(targets) do
     local _ <close> = require("cudev.lease.ledger").use(target.folders)
-    target.is_heard = require("cudev.lease.ledger").ring(target.lease.file, "cancel")
+    target.is_heard = require("cudev.lease.ledger").ring(target.lease.file, "cancel " .. (who or ""))
   end
   repeat
     local seconds = system.steady_clock() - start

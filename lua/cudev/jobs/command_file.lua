@@ -4,9 +4,7 @@ local failure = require("cudev.util.failure")
 local files = require("cudev.util.files")
 local programs = require("cudev.jobs.programs")
 
-local LONGEST_WORD = require("cudev.jobs.submit").LONGEST_WORD
 local MOST_LINES = 100000
-local POSIX_SHELLS = require("cudev.util.tables").set({ "sh", "bash", "dash", "ash", "ksh", "mksh", "yash", "zsh" })
 
 ---@param line string Trimmed.
 ---@return string? flaw
@@ -19,24 +17,15 @@ local function flaw_of(line)
     return "has {docker-gpus}, which is filled in only as a word of its own after --"
   elseif programs.refusal(line:match("^%S*")) then
     return "is refused: " .. programs.refusal(line:match("^%S*"))
-  elseif #line > LONGEST_WORD then
+  elseif #line > programs.LONGEST_WORD then
     return "is longer than 128 KiB, which is the limit"
   end
-end
-
----@return string path Of a shell that reads a line as its user would have typed it.
-local function users_shell()
-  local own = os.getenv("SHELL") or ""
-  if POSIX_SHELLS[files.last_part(own)] and files.find_program(own) then
-    return own
-  end
-  return files.find_program("bash") or "/bin/sh"
 end
 
 ---@param path string
 ---@return string[][] commands
 return function(path)
-  local commands, number, shell = {}, 0, users_shell()
+  local commands, number, shell = {}, 0, programs.users_shell()
   for whole in files.read(path):gmatch("[^\n]*") do
     local line = (whole:match("%S.*") or ""):match("^.*%S") or ""
     number = number + 1

@@ -73,9 +73,10 @@ end
 
 ---@param variables table<string, string> The job's.
 ---@param more table Whatever else should keep jobs apart.
+---@param inherited cudev.Context? By default, this process's.
 ---@return { id: string, description: string }
-function context.describe(variables, more)
-  local encode, present = require("cudev.util.json").encode, context.read()
+function context.describe(variables, more, inherited)
+  local encode, present = require("cudev.util.json").encode, inherited or context.read()
   local chosen = tables.map(VARIABLES, function(name) return variables[name] or false end)
   local description = encode(present, {}, true)
   return { id = text.digest(description .. encode({ chosen, more }, {}, true)), description = description }

@@ -56,7 +56,7 @@ function dispatch.start(store, context, variables, call)
 end
 
 ---@param store cudev.Store
----@return string[] contexts Those that have queued jobs, and no dispatcher to be told.
+---@return string[] contexts Those that have work, and no dispatcher to be told.
 function dispatch.ring_all(store)
   local missing = {}
   -- One whose jobs have all been cancelled must hear of that too.
@@ -77,7 +77,7 @@ end
 ---@param store cudev.Store
 function dispatch.wake(store)
   for _, context in ipairs(dispatch.ring_all(store)) do
-    local submitted = waiting.submission(store, waiting.any_submission(store, context))
+    local submitted = waiting.submission(store, waiting.any_job(store, context).submission)
     if submitted and not require("cudev.jobs.context").obstacle(submitted.context) then
       dispatch.start(store, context, submitted.environment, { "cudev.jobs.dispatcher", store.folder, context })
     end

@@ -1,8 +1,9 @@
 -- The dispatcher: one process for each context of a store, there only while that has queued jobs. It publishes them,
--- starts those that the plan starts, and records those that have ended. It keeps nothing that matters and that the
--- store does not have, so it can be killed at any time; its shim then starts another.
+-- starts those that the plan starts, records those that have ended, and runs their --on-end lines. It keeps nothing
+-- that matters and that the store does not have, so it can be killed at any time; its shim then starts another.
 
 local Backlog = require("cudev.jobs.backlog")
+local OnEnd = require("cudev.jobs.on_end")
 local Urgency = require("cudev.schedule.urgency")
 local dispatch = require("cudev.jobs.dispatch")
 local failure = require("cudev.util.failure")
@@ -29,6 +30,9 @@ local DRIVER_PAUSE, FRESH_START = 2, 75
 ---@field backlog cudev.Backlog
 ---@field notice cudev.Notice
 ---@field urgency cudev.Urgency
+---@field on_end cudev.OnEnd
+---@field within string? The reservation that its jobs are for.
+---@field cancelled_by string? Who has told it to cancel them all.
 ---@field urgent_job integer?
 ---@field survey cudev.Survey? One for the next round to use.
 ---@field bell file*?
@@ -61,7 +65,7 @@ function Dispatcher:write_notes(looked, trouble)
 end
 
 ---@return boolean has_jobs
-function Dispatcher:has_jobs() return waiting.any_submission(self.store, self.backlog.context) ~= nil end
+function Dispatcher:has_jobs() return next(waiting.any_job(self.store, self.backlog.context)) ~= nil end
 
 ---@param round cudev.Round?
 ---@return number seconds Until the next round, if nothing happens.
@@ -98,11 +102,14 @@ function Dispatcher:sleep(round)
     if found then
       pause = now < self.changed_at + 1 and POLL or SLOW_POLL
     end
+    if self.on_end.running[1] then
+      pause = math.min(pause, POLL)
+    end
     local is_rung, is_signalled = system.await_readable(math.min(pause, wakes - now), self.bell or -1, self.signals)
     if is_rung then
-      system.read_once(self.bell)
+      self.cancelled_by = (system.read_once(self.bell) or ""):match("cancel ([^\n]+)") or self.cancelled_by
     end
-    if is_rung or is_signalled or (found and select(2, pcall(ledger.has_changed, found))) then
+    if is_rung or is_signalled or self.on_end:reap() or (found and select(2, pcall(ledger.has_changed, found))) then
       self.changed_at = system.steady_clock()
       return
     end
@@ -118,12 +125,28 @@ function Dispatcher:follow_clock()
   self.clock_offset = offset
 end
 
+---Root must not write to a user's store, so it has this done.
+function Dispatcher:cancel_all()
+  local ids = tables.pluck(require("cudev.store.history").to_cancel(self.store), "id")
+  require("cudev.store.queue").cancel(self.store, ids, { reason = "cancelled by " .. self.cancelled_by })
+  self.cancelled_by = nil
+  dispatch.ring_all(self.store)
+end
+
 ---@return cudev.Round? round nil if it met trouble.
 function Dispatcher:work()
   local began = system.steady_clock()
   failure.catch(self.follow_clock, self)
   local _, unsettled = failure.catch(settle.all, self.store, true)
-  local round, problem = failure.catch(make_round, self)
+  local round, problem = failure.catch(function()
+    if self.cancelled_by then
+      self:cancel_all()
+    end
+    return make_round(self)
+  end)
+  if self:may_start() then
+    unsettled = select(2, failure.catch(self.on_end.start_due, self.on_end)) or unsettled
+  end
   problem = problem or unsettled
   if problem and problem.code ~= "IO" and problem.message:find(self.store.folder, 1, true) then
     error(problem, 0) -- the store is damaged
@@ -142,7 +165,11 @@ end
 function Dispatcher:serve()
   while true do
     local round = self:work()
-    if round and not self.backlog.needs[1] and failure.catch(self.has_jobs, self) == false then
+    if
+      round
+      and not (self.backlog.needs[1] or self.on_end.running[1])
+      and failure.catch(self.has_jobs, self) == false
+    then
       return "empty"
     end
     self:sleep(round)
@@ -162,7 +189,8 @@ end
 local function run(folder, context)
   local signals = assert(system.catch_signals(SIGNALS.TERM, SIGNALS.INT))
   local store <close> = require("cudev.jobs.open").store(folder)
-  local submitted = waiting.submission(store, waiting.any_submission(store, context))
+  local job = waiting.any_job(store, context)
+  local submitted = waiting.submission(store, job.submission)
   if submitted then
     require("cudev.jobs.context").restore(submitted.context)
   end
@@ -172,6 +200,7 @@ local function run(folder, context)
   local self = setmetatable({ store = store, backlog = Backlog.new(store, context), signals = signals }, Dispatcher)
   self.urgency, self.parent, self.changed_at, self.touched_at, self.costs =
     Urgency.new(), processes.own_parent(), 0, 0, { 0, 0 }
+  self.on_end, self.within = OnEnd.new(store, context), job.request and store:decode(job.request).within
   self.notice = require("cudev.lease.waiters").notice(system.wall_clock(), {})
   local notes_path, bell_path = dispatch.notes_path(folder, context), dispatch.bell_path(folder, context)
   self.bell_path, self.bell = bell_path, system.open_fifo(bell_path)

@@ -15,6 +15,9 @@ local jobs = {}
 ---@field for number|string?
 ---@field format "index"|"uuid"?
 ---@field after integer|string|integer[]?
+---@field after_any integer|string|integer[]?
+---@field on_end string?
+---@field within string?
 ---@field retries integer?
 ---@field first boolean?
 
@@ -28,7 +31,7 @@ local function command(value)
   for position, word in ipairs(value) do
     if type(word) ~= "string" and type(word) ~= "number" then
       return nil, ("word %d is a %s"):format(position, type(word))
-    elseif tostring(word):find("\0", 1, true) or #tostring(word) > submit.LONGEST_WORD then
+    elseif tostring(word):find("\0", 1, true) or #tostring(word) > require("cudev.jobs.programs").LONGEST_WORD then
       return nil, ("word %d has a zero byte or is 128 KiB long, and no program can be given that"):format(position)
     end
   end
@@ -86,22 +89,33 @@ function jobs.submit(given)
   end
   local new = submit.check({ words }, request)
   local store <close> = open.store()
-  local id = require("cudev.store.queue").add(store, new)[1]
+  local id = store:transaction(function() return require("cudev.store.submissions").add(store, new) end)[1]
   if not require("cudev.jobs.dispatch").ring(store, new.context.id) then
     start_dispatcher(program --[[@as string]], id)
   end
   return id
 end
 
+---@param value any
+---@return number?, string?
+local function since(value)
+  if type(value) == "number" then
+    return math.tointeger(value // 1), "it is too large a number"
+  end
+  return require("cudev.util.times").past(value)
+end
+
+---@param given { since: number|string? }? A number is seconds since 1970, as a job's times are.
 ---@return cudev.Job[] all By number.
-function jobs.list()
+function jobs.list(given)
+  local selection = require("cudev.util.options").read(given, { since = since })
   local store <close>, all = open.existing(), {}
   if not store then
     return all
   end
   require("cudev.jobs.settle").all(store)
   local listing = require("cudev.jobs.listing").new(store)
-  for page in require("cudev.store.history").pages(store, {}) do
+  for page in require("cudev.store.history").pages(store, selection) do
     table.move(tables.map(listing:complete(page), listing.job_of), 1, #page, #all + 1, all)
   end
   return all

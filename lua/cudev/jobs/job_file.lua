@@ -27,6 +27,9 @@ local KEEPERS_AT, BRIEF_AT, MOST_BYTES = 256, 4096, 16 << 20
 ---@field reason string? Why it has ended the job.
 ---@field is_terminated boolean? Whether its processes have had SIGTERM.
 ---@field is_cancelled boolean?
+---@field cancelled_by string? Where that was not its owner.
+---@field priority string? A new one, as is the next.
+---@field note string?
 ---@field is_preempted boolean?
 ---@field placement cudev.PlacementNotes?
 ---@field idleness cudev.IdlenessNotes? While it is idle, and somebody waits for its GPU.

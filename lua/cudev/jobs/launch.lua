@@ -43,13 +43,13 @@ local FOR_DOCKER = "{docker-gpus}"
 ---@field brief cudev.Brief
 
 ---@param grant cudev.Grant
----@return number
-local function fraction_of(grant)
+---@return number fraction How much of each of its GPUs it has.
+function launch.fraction_of(grant)
   local gpu, fraction = grant.choice.gpus[1], 1.0
   if grant.record.share then
     fraction = math.min(grant.record.share / math.max(gpus.capacity(gpu) or 0, 1), 1)
   end
-  if gpu.slice then
+  if gpu and gpu.slice then
     local parent = tables.find(grant.survey.parts, function(part) return part.uuid == gpu.parent end)
     if parent and parent.memory_total and gpu.memory_total then
       fraction = fraction * gpu.memory_total / math.max(parent.memory_total, 1)
@@ -68,7 +68,7 @@ local function brief_of(grant, words)
     indexes = {},
     others = {},
     labels = table.concat(tables.map(grant.choice.gpus, gpus.label), ","),
-    fraction = fraction_of(grant),
+    fraction = launch.fraction_of(grant),
     is_counted = false,
     command = words,
     is_movable = grant.terms.is_movable or nil,

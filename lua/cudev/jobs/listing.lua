@@ -72,7 +72,8 @@ function Listing:outlook_for(row)
   end
   local _ <close> = ledger.use(notes.folders)
   local found, own = ledger.read_if_possible(), ("%d %d"):format(system.uid(), store.inode)
-  local outlook = { world = require("cudev.lease.worlds").of(found, Holdings.new(found, true), {}), needs = {} }
+  local holdings = Holdings.new(found, store:decode(row.request).within or true)
+  local outlook = { world = require("cudev.lease.worlds").of(found, holdings, {}), needs = {} }
   outlook.plan, outlook.times = require("cudev.schedule.forecast")(outlook.world, true)
   for _, need in ipairs(outlook.world.waiting) do
     if need.queue == own and need.line then

@@ -104,6 +104,9 @@ function Members:track(at_all)
   self.known = {}
   for _, process in ipairs(found) do -- it grows meanwhile
     local is_new = not self.known[process.pid] and process.pid ~= system.pid()
+    -- A user's record can name any process, so root believes it only of that user's.
+    local owner = self.record.uid
+    is_new = is_new and (not owner or owner == system.uid() or processes.user_of(process.pid) == owner)
     if is_new and not OWN_NAMES[name_of(process.pid)] and not processes.is_thread(process.pid) then
       self.known[process.pid] = process
       for _, child in ipairs(children[process.pid] or {}) do

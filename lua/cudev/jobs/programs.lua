@@ -1,10 +1,38 @@
--- Why a command's program cannot be a job, or cannot be run, in the words that its user needs.
+-- A job's command: how it is shown, and why it cannot be a job or cannot be run, in the words that its user needs.
 
 local files = require("cudev.util.files")
 local system = require("cudev.core").system
+local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
 
 local programs = {}
+
+---Linux starts no program with a longer word.
+programs.LONGEST_WORD = (128 << 10) - 1
+
+local POSIX_SHELLS = tables.set({ "sh", "bash", "dash", "ash", "ksh", "mksh", "yash", "zsh" })
+
+---@return string path Of a shell that reads a line as its user would have typed it.
+function programs.users_shell()
+  local own = os.getenv("SHELL") or ""
+  if POSIX_SHELLS[files.last_part(own)] and files.find_program(own) then
+    return own
+  end
+  return files.find_program("bash") or "/bin/sh"
+end
+
+---@param words string[]
+---@return boolean is_line Whether it is a line of `submit --file`, which is then its third word.
+function programs.is_shell_line(words) return #words == 3 and words[1]:find("^/.*sh$") ~= nil and words[2] == "-c" end
+
+---@param words string[]
+---@return string line As it would be typed.
+function programs.line_of(words)
+  if programs.is_shell_line(words) then
+    return words[3]
+  end
+  return table.concat(tables.map(words, text.shell_word), " ")
+end
 
 ---The system says "No such file" of a script that is there, when its interpreter is not.
 ---@param path string

@@ -39,8 +39,11 @@ Round.__index = Round
 
 function Round:read_ledger()
   self.found = ledger.read()
-  self.holdings = Holdings.new(self.found)
+  self.holdings = Holdings.new(self.found, self.dispatcher.within or true)
 end
+
+---@return boolean is_lost Whether its jobs are for a reservation that has ended.
+function Round:has_lost_scope() return self.holdings:scope_id() ~= self.dispatcher.within end
 
 function Round:make_plan()
   local own_files = self.dispatcher.notice.names
@@ -69,7 +72,7 @@ function Round:grant(start, batch)
   local need = start.need --[[@as cudev.JobsNeed]]
   local group, row = need.group, need.rows[1]
   local submitted = waiting.submission(self.store, row.submission)
-  if not submitted then -- it has been cancelled and cleared meanwhile
+  if not submitted or self:has_lost_scope() then -- it has been cancelled and cleared meanwhile, or will fail
     return false
   end
   local _ <close>, no_folder = environment.enter(submitted.environment, row.cwd)
@@ -184,7 +187,7 @@ function Round:publish()
   for _, need in ipairs(self.backlog.needs) do
     need.turn = self.backlog.turn
   end
-  self.dispatcher.notice:publish(self.backlog.needs, self.world.gpus)
+  self.dispatcher.notice:publish(self.backlog.needs, self.world.gpus, self.holdings.scope)
 end
 
 ---@param dispatcher cudev.Dispatcher
@@ -193,6 +196,13 @@ return function(dispatcher)
   local self = setmetatable({ dispatcher = dispatcher, store = dispatcher.store, backlog = dispatcher.backlog }, Round)
   self.starts, self.gives_up_at = 0, math.huge
   self:read_ledger()
+  if self:has_lost_scope() then
+    self:fail(
+      waiting.all_ids(self.store, self.backlog.context),
+      ("its reservation %s has ended"):format(dispatcher.within)
+    )
+    self.is_unfinished = nil
+  end
   self.backlog:read(self.holdings)
   self:survey_machine()
   for _, group in ipairs(self.backlog.groups) do

@@ -46,7 +46,7 @@ function settle.outcome_of(brief, shim, keeper)
     outcome.exit = shim.status
   end
   if keeper and keeper.is_cancelled then
-    outcome.state, outcome.reason = "cancelled", nil
+    outcome.state, outcome.reason = "cancelled", keeper.cancelled_by and "cancelled by " .. keeper.cancelled_by
   elseif keeper and keeper.is_preempted then
     outcome.state = "preempted"
   elseif not brief.job then

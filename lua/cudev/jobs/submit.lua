@@ -17,9 +17,6 @@ local verdicts = require("cudev.pick.verdicts")
 
 local submit = {}
 
----Linux starts no program with a longer word.
-submit.LONGEST_WORD = (128 << 10) - 1
-
 ---The submitter's variables, with the visible set that it had before cudev gave it a lease.
 ---@param folder string The store's.
 ---@param found cudev.Records
@@ -46,7 +43,7 @@ end
 ---@param bound cudev.Terms
 ---@param visible_devices string?
 ---@return string[] verdicts As they would be with no lease held.
-local function check_fit(bound, visible_devices)
+function submit.check_fit(bound, visible_devices)
   local survey = require("cudev.machine.snapshot").survey(bound.needs, bound.timeout)
   if visible_devices ~= os.getenv("CUDA_VISIBLE_DEVICES") then
     local visible = require("cudev.machine.visible")
@@ -54,7 +51,8 @@ local function check_fit(bound, visible_devices)
     survey.inside = tables.set(visible.inside(survey.visible, survey.parts))
   end
   bound = tables.merge(bound, { policy = {} }) -- a policy may start CUDA, and can only refuse for a while
-  local assessment = require("cudev.pick.assess")(bound, survey, Holdings.new({}))
+  local reserved = { bound.within and require("cudev.pick.reservations").own(bound.within, "submit to") }
+  local assessment = require("cudev.pick.assess")(bound, survey, Holdings.new(reserved, bound.within or true))
   local details = verdicts.details(assessment, bound)
   if assessment.hopeless then
     failure.throw({ code = "NO_MATCH", message = "it could never start: " .. assessment.hopeless, details = details })
@@ -67,7 +65,7 @@ end
 ---@param commands string[][]
 ---@param found cudev.Records
 ---@return cudev.Terms terms The first one's.
-local function check_rules(request, commands, found)
+function submit.check_rules(request, commands, found)
   local site, rules = terms.read_site("submit"), require("cudev.pick.rules")
   local asker = terms.asker("submit", request, commands[1], Holdings.new(found, true):count_held(system.uid()))
   local bound = terms.bind(request, asker, site, policy.load(request.policy))
@@ -101,12 +99,15 @@ end
 ---Adds to a submission all that follows from its request.
 ---@param request cudev.Request
 ---@param new table With its `environment`, `cwd` and `machine`.
+---@param inherited cudev.Context? That of its `submit`, unless this is it.
 ---@return cudev.Submission
-function submit.describe(request, new)
+function submit.describe(request, new, inherited)
   local plain = requests.plain(request)
   local alike = tables.merge(plain)
-  alike.note, alike.after, alike.retries, alike.first, alike.format = nil, nil, nil, nil, nil
-  local apart = { machine = new.machine, verify = request.verify }
+  for _, name in ipairs({ "note", "after", "after_any", "on_end", "retries", "first", "format" }) do
+    alike[name] = nil
+  end
+  local apart = { machine = new.machine, verify = request.verify, within = request.within }
   if not policy.is_plain(request.policy) then -- it may read its job's variables and files, hang, or start CUDA
     apart.policy, alike.cwd, alike.environment = plain.policy, new.cwd, new.environment
   end
@@ -117,13 +118,23 @@ function submit.describe(request, new)
     return lines[program]
   end
   new.request = json.encode(plain, {}, true)
-  new.context = require("cudev.jobs.context").describe(new.environment, apart)
+  new.context = require("cudev.jobs.context").describe(new.environment, apart, inherited)
   new.note, new.after, new.retries, new.is_first =
     request.note, request.after or {}, request.retries or 0, request.first
+  new.after_any, new.on_end = request.after_any or {}, (request.on_end or ""):find("%S") and request.on_end or nil
   if request.wait and request.wait < math.huge then
     new.patience = math.max(request.wait, request.idle_for and request.idle_for + 1 or 0)
   end
   return new
+end
+
+---@param program string A command's first word, for this folder and this PATH.
+function submit.check_program(program)
+  if programs.refusal(program) then
+    failure.raise("USAGE", "%s", programs.refusal(program))
+  elseif programs.flaw(program) then
+    failure.raise("BAD_INPUT", "cannot run %s: %s", program, programs.flaw(program))
+  end
 end
 
 ---@param commands string[][]
@@ -131,16 +142,12 @@ end
 ---@param explain fun(verdicts: string[])?
 ---@return cudev.Submission
 function submit.check(commands, request, explain)
-  local program, found = commands[1][1], ledger.read_if_possible()
-  if programs.refusal(program) then
-    failure.raise("USAGE", "%s", programs.refusal(program))
-  elseif programs.flaw(program) then
-    failure.raise("BAD_INPUT", "cannot run %s: %s", program, programs.flaw(program))
-  end
+  local found = ledger.read_if_possible()
+  submit.check_program(commands[1][1])
   local new = { commands = commands, umask = own_umask(), cwd = failure.check(system.folder()) }
   new.environment, new.machine = variables_for_job(require("cudev.store.folder")(), found), replayed_machine()
   new.session = require("cudev.util.processes").own_session()
-  local details = check_fit(check_rules(request, commands, found), new.environment.CUDA_VISIBLE_DEVICES)
+  local details = submit.check_fit(submit.check_rules(request, commands, found), new.environment.CUDA_VISIBLE_DEVICES)
   if explain then
     explain(details)
   end

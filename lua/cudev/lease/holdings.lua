@@ -26,6 +26,7 @@ local STAYING_SLACK = 512 << 20
 ---@field paused table<string, cudev.Record[]> By UUID: those that have left it to others.
 ---@field claims table<string, integer> By UUID.
 ---@field held table<integer, table<string, true>> The GPUs of each user.
+---@field drains cudev.Drain[] None inside a job, which a drain leaves alone.
 ---@field has_shares boolean?
 local Holdings = {}
 Holdings.__index = Holdings
@@ -33,6 +34,21 @@ Holdings.__index = Holdings
 ---@param uid integer
 ---@return integer
 function Holdings:count_held(uid) return tables.count_keys(self.held[uid] or {}) end
+
+---@param uid integer
+---@return integer count Of that user's jobs with no GPU.
+function Holdings:count_steps(uid)
+  return #tables.filter(self.present, function(lease) return lease.uid == uid and not lease.gpus[1] end)
+end
+
+---@param gpu cudev.Gpu
+---@param need cudev.Need|{}
+---@return string? reason
+function Holdings:drained(gpu, need)
+  local drain = self.drains[1]
+    and require("cudev.schedule.drains").against(self.drains, gpu.uuid, need, system.wall_clock())
+  return drain and require("cudev.lease.drains").describe(drain)
+end
 
 ---@param record cudev.Record
 function Holdings:add(record)
@@ -67,9 +83,9 @@ function Holdings:is_in_scope(record)
 end
 
 ---@param found cudev.Records
----@param from_outside boolean? Ignores CUDEV_LEASE.
+---@param scope string|true? The id of the lease to look from, or true for none; by default, CUDEV_LEASE.
 ---@return cudev.Holdings
-function Holdings.new(found, from_outside)
+function Holdings.new(found, scope)
   local self = { live = {}, nested = {}, present = {}, leases = {}, paused = {}, claims = {}, held = {} }
   setmetatable(self, Holdings)
   for _, record in ipairs(tables.filter(found, records.holds)) do
@@ -78,13 +94,17 @@ function Holdings.new(found, from_outside)
       table.insert(tables.group(self.nested, id), record)
     end
   end
-  if not from_outside then
-    self.scope = self.live[os.getenv("CUDEV_LEASE") or ""]
-  end
+  self.scope, self.drains = self.live[scope or os.getenv("CUDEV_LEASE") or ""], {}
+  local has_drains = false
   for _, record in ipairs(found) do
-    if record.kind ~= "waiter" and self:is_in_scope(record) then
+    has_drains = has_drains or record.kind == "drain"
+    if (records.holds(record) or record.kind == "claim") and self:is_in_scope(record) then
       self:add(record)
     end
+  end
+  if has_drains and (not self.scope or self.scope.kind == "reservation") then
+    local drains = require("cudev.lease.drains")
+    self.drains = tables.map(drains.among(found), drains.of)
   end
   return self
 end
@@ -244,7 +264,7 @@ end
 ---@return string? reason
 function Holdings:over_limit(chosen, terms)
   local limit = self:limit(terms)
-  if not limit then
+  if not (limit and chosen[1]) then
     return nil
   end
   local total = tables.count_keys(tables.merge(self.held[system.uid()] or {}, tables.set(tables.pluck(chosen, "uuid"))))

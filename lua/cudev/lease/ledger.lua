@@ -198,13 +198,13 @@ function ledger.amend(name, values)
   for key, value in pairs(values) do
     local at, old = contents:match("\n" .. key .. "=()([^\n]*)")
     if file and at then
-      local format = type(value) == "string" and "%%-%ds" or "%%0%dd"
-      core.system.write_at(file, at - 1, format:format(#old):format(value))
+      local new = type(value) == "string" and records.fit(value, #old) or ("%%0%dd"):format(#old):format(value)
+      core.system.write_at(file, at - 1, new)
     end
   end
 end
 
----Writes a reservation again. If that fails, the old one stands.
+---Writes a record that lasts until a time, or writes it again. If that fails, the old one stands.
 ---@param record cudev.Record
 ---@return true?, string?, string?
 function ledger.replace(record)
@@ -218,7 +218,7 @@ function ledger.replace(record)
   return true
 end
 
----Ends a reservation. The durable copy goes first, since the other could be restored from it.
+---Ends such a record. The durable copy goes first, since the other could be restored from it.
 ---@param record cudev.Record
 function ledger.remove(record)
   local ENOENT = 2
@@ -248,7 +248,7 @@ local function add_durable(found, durable)
   for _, record in ipairs(tables.map(stored, records.decode)) do
     if not names[record.file] then
       found[#found + 1] = record
-      local is_own = record.kind == "reservation" and record.uid == core.system.uid()
+      local is_own = record["until"] and record.uid == core.system.uid()
       local copy = is_own and write(ledger.folders(), record) -- for those who read only the main folder
       if copy and ledger.find(record.file, durable) then
         copy:leave()

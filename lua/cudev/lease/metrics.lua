@@ -23,6 +23,7 @@ local OF_A_GPU = {
 }
 local OF_ITS_LEASES = {
   { "gpu_leases", "Leases and reservations on the GPU or its MIG slices." },
+  { "gpu_drained", "1 if the GPU is drained now, or excluded by the site's configuration." },
   { "gpu_unleased_memory_bytes", "Memory that jobs with no lease use, hidden ones included." },
 }
 local OF_A_USER = {
@@ -158,6 +159,14 @@ local function add_processes(gpu, leases, own, users)
 end
 
 ---@param now cudev.Status
+---@param gpu cudev.Gpu
+---@return any
+local function is_drained(now, gpu)
+  local function has_begun(drain) return drain.from <= system.wall_clock() end
+  return tables.set(now.excluded or {})[gpu.uuid] or tables.find(status.by_gpu(now.drains)[gpu.uuid] or {}, has_begun)
+end
+
+---@param now cudev.Status
 ---@return table[] gpus
 ---@return table[] users
 local function rows_of(now)
@@ -166,7 +175,7 @@ local function rows_of(now)
     local leases = on_gpu[gpu.uuid] or {}
     local active = tables.filter(leases, function(lease) return not status.is_paused(lease) end)
     if not gpu.slice then
-      table.insert(rows, readings_of(gpu))
+      table.insert(rows, tables.merge(readings_of(gpu), { gpu_drained = is_drained(now, gpu) and 1 or 0 }))
     end
     add(rows[#rows], "gpu_leases", #active)
     add_leases(gpu, active, users)

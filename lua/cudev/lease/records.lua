@@ -8,7 +8,7 @@ local system = core.system
 local records = {}
 
 ---@class cudev.Record
----@field kind string lease, reservation, claim or waiter
+---@field kind string lease, reservation, claim, waiter, drain or release
 ---@field id string
 ---@field gpus string[] UUIDs: those held, or those that a waiter could use.
 ---@field within string[] The leases that it is inside, outermost first.
@@ -49,16 +49,26 @@ local records = {}
 ---@field pid_namespace integer?
 ---@field since integer Microseconds since 1970, as are `until` and `deadline`.
 ---@field until integer?
+---@field from integer? When a drain begins.
 ---@field command string?
 ---@field note string?
+---@field new_note string? Of a job: room for another.
 ---@field uid integer Of the file's owner.
 ---@field touched number When the file was last touched, in seconds.
 ---@field file string
 
-local KINDS, LONGEST_TEXT = tables.set({ "lease", "reservation", "claim", "waiter" }), 200
+local KINDS, LONGEST_TEXT = tables.set({ "lease", "reservation", "claim", "waiter", "drain", "release" }), 200
 
----A lease's state is changed in place, so it is padded.
-records.STATE_WIDTH = 12
+---These texts of a lease are changed in place, so they are padded to so many bytes.
+local WIDTHS = { state = 12, priority = 11, new_note = LONGEST_TEXT }
+
+---@param value string
+---@param bytes integer
+---@return string padded
+function records.fit(value, bytes)
+  local kept = value:sub(1, #value > bytes and utf8.offset(value, 0, bytes + 1) - 1 or bytes)
+  return kept .. (" "):rep(bytes - #kept)
+end
 
 ---@param seconds number
 ---@return integer
@@ -146,8 +156,8 @@ function records.since_of(name) return tonumber(name:match("^waiter%.%d+%.(%d+)"
 function records.encode(record)
   local stored = tables.merge(record, { gpus = table.concat(record.gpus, ",") })
   stored.within = record.within[1] and table.concat(record.within, ",")
-  if record.kind == "lease" then
-    stored.state = text.cell(record.state or "", records.STATE_WIDTH)
+  for key, bytes in pairs(record.kind == "lease" and WIDTHS or {}) do
+    stored[key] = records.fit(record[key] or "", bytes)
   end
   return stored
 end
@@ -163,6 +173,8 @@ function records.decode(stored)
     stored.kind = "lease"
   end
   stored.state = stored.state and stored.state:match("%l+")
+  stored.new_note = stored.new_note and stored.new_note:match("^.*%S")
+  stored.note = stored.new_note or stored.note
   stored.id, stored.since = stored.id or stored.file, stored.since or math.floor(stored.touched * 1e6)
   return stored
 end

@@ -17,6 +17,22 @@ local status = {}
 ---@class cudev.Status: cudev.Snapshot
 ---@field leases cudev.Holder[] And reservations. The oldest is first.
 ---@field waiters cudev.Holder[] In their turns.
+---@field drains cudev.ShownDrain[]
+---@field excluded string[]? The UUIDs that the site's `exclude` names.
+
+---@class cudev.ShownDrain
+---@field gpus string[]
+---@field from integer
+---@field until integer?
+---@field note string?
+
+---@param drain cudev.Drain
+---@return cudev.ShownDrain
+local function shown_drain(drain)
+  local shown = { gpus = drain.gpus, from = math.floor(drain.from), note = drain.note and text.printable(drain.note) }
+  shown["until"] = drain.ends < math.huge and math.floor(drain.ends) or nil
+  return shown
+end
 
 ---@param list cudev.Record[] Is sorted.
 ---@return cudev.Record[]
@@ -186,12 +202,27 @@ function status.of(machine, found)
     ledger.warn(recorded.flaw .. "; its leases and waiters are not shown")
   end
   ---@cast machine cudev.Status
+  machine.drains = tables.joined(tables.deep_copy(recorded.drains or {}), tables.map(holdings.drains, shown_drain))
   machine.leases = tables.joined(tables.deep_copy(recorded.leases or {}), leases_in(machine, found, holdings))
   machine.waiters = tables.deep_copy(recorded.waiters or {})
   if next(found.waiters) then
     machine.waiters = tables.joined(machine.waiters, waiters_in(machine, found, holdings))
   end
   return machine
+end
+
+---@param now cudev.Status
+---@param gpu cudev.Gpu
+---@return string[] closures Why jobs are kept from it, now or later: its drains, and the site's `exclude`.
+function status.closures(now, gpu)
+  local lines = tables.map(
+    status.by_gpu(now.drains)[gpu.uuid] or {},
+    function(drain)
+      return require("cudev.lease.drains").describe(tables.merge(drain, { ends = drain["until"] or math.huge }))
+    end
+  )
+  lines[#lines + 1] = tables.set(now.excluded or {})[gpu.uuid] and "excluded by the site's configuration" or nil
+  return lines
 end
 
 ---@param process cudev.Process

@@ -72,8 +72,8 @@ local function decode(stored, record)
   need.share = (need.bytes and { bytes = need.bytes }) or (need.fraction and { fraction = need.fraction })
   need.awaited_by = need.awaited_by and tables.split(need.awaited_by --[[@as string]])
   need.position, need.turn = need.position / 1e6, need.turn and need.turn / 1e6
-  for _, key in ipairs({ "count", "copies", "max_held", "job" }) do
-    if need[key] and (math.type(need[key]) ~= "integer" or need[key] < (key == "max_held" and 0 or 1)) then
+  for key, least in pairs({ count = 0, copies = 1, max_held = 0, job = 1 }) do
+    if need[key] and (math.type(need[key]) ~= "integer" or need[key] < least) then
       return nil
     end
   end

@@ -94,7 +94,7 @@ end
 ---@param is_exact boolean? Reads every waiter's file, to show it.
 ---@return cudev.World
 function worlds.of(found, holdings, parts, is_wanted, is_exact)
-  local world = { now = system.wall_clock(), gpus = {}, leases = {}, waiting = {} }
+  local world = { now = system.wall_clock(), gpus = {}, leases = {}, waiting = {}, drains = holdings.drains }
   for position, record in ipairs(holdings.present) do
     world.leases[position] = tenure_of(record, world.now)
   end

@@ -302,16 +302,21 @@ local holders = list_of(object_of({
   idle_since = time,
 }, "id", "user", "since", "gpus"))
 
+local drains = list_of(object_of({ gpus = list_of(uuid), from = time, ["until"] = time, note = words }, "gpus", "from"))
+
 ---What the output of `list --json` has beside the machine.
 ---@class cudev.Recorded
 ---@field leases cudev.Holder[]?
 ---@field waiters cudev.Holder[]?
+---@field drains cudev.ShownDrain[]?
+---@field excluded string[]?
 ---@field flaw string? Why they cannot be read; that does not keep the machine from being.
 
 ---@param value any A machine file that has passed schema.check.
 ---@return cudev.Recorded
 function schema.recorded(value)
-  local ok, result = pcall(object_of({ leases = holders, waiters = holders }), value, "")
+  local read = object_of({ leases = holders, waiters = holders, drains = drains, excluded = list_of(uuid) })
+  local ok, result = pcall(read, value, "")
   if ok then
     return result
   end

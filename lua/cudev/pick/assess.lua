@@ -34,7 +34,9 @@ local TEARDOWN_SECONDS = 2
 ---@param holdings cudev.Holdings
 ---@return string?
 local function ruled_out(gpu, terms, survey, holdings)
-  if gpus.is_device(gpu) then
+  if terms.least == 0 then
+    return "the job needs no GPU"
+  elseif gpus.is_device(gpu) then
     if not survey.inside[gpu] then
       return "outside " .. survey.visible.name
     end
@@ -85,6 +87,9 @@ local function weigh(assessment, gpu, terms, holdings, seen)
   remember(gpu, terms, seen, now)
   local conflict = shares.conflict(gpu, terms)
   local busy = conflict or filters.transient(gpu, terms)
+  if not busy and terms.kind == "pick" then -- for the rest, the plan sees to it
+    busy = holdings:drained(gpu, {})
+  end
   if busy then
     if not conflict or (terms.share and shares.needs_it_alone(gpu, terms)) then
       assessment.busy[gpu.uuid] = true
@@ -111,7 +116,7 @@ local function why_hopeless(assessment, terms, holdings)
     return ("%d GPUs are needed, and the machine has %d"):format(terms.least, count)
   elseif terms.least > (holdings:limit(terms) or math.maxinteger) then
     return ("a request for %s is more than %s"):format(text.count(terms.least, "GPU"), terms.limit_name)
-  elseif fitting == 0 then
+  elseif fitting == 0 and terms.least > 0 then
     return "no GPU fits"
   elseif fitting < terms.least then
     return ("%d GPUs are needed, and only %d can be had"):format(terms.least, fitting)

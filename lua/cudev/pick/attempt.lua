@@ -109,7 +109,13 @@ local function conflicts(attempt, chosen, record)
   if attempt.claim then
     read = ledger.read_if_possible
   end
-  local now = Holdings.new(tables.filter(read(), function(other) return other.id ~= record.id end))
+  local others, before = tables.filter(read(), function(other) return other.id ~= record.id end), attempt.holdings
+  local now = Holdings.new(others, before:scope_id() or true)
+  if
+    #now.drains > #before.drains or (not chosen[1] and now:count_steps(record.uid) > before:count_steps(record.uid))
+  then
+    return true
+  end
   local minds_claims = attempt.claim == "mind" and #attempt.assessment.candidates > #chosen
   for _, gpu in ipairs(chosen) do
     local again = now:annotate(tables.merge(gpu))
@@ -121,7 +127,7 @@ local function conflicts(attempt, chosen, record)
       return true
     end
   end
-  return now:scope_id() ~= attempt.holdings:scope_id() or now:over_limit(chosen, terms) ~= nil
+  return now:scope_id() ~= before:scope_id() or now:over_limit(chosen, terms) ~= nil
 end
 
 ---@param attempt cudev.Attempt
@@ -151,7 +157,7 @@ return function(attempt)
     count = #candidates
   end
   local scores = rank.scores(candidates, terms)
-  local chosen = rank.choose(candidates, scores, count, terms, survey.snapshot)
+  local chosen = terms.least == 0 and {} or rank.choose(candidates, scores, count, terms, survey.snapshot)
   if snapshot.read_health(survey, chosen, terms.timeout) then
     return nil, "news"
   elseif #chosen < terms.least then

@@ -54,9 +54,6 @@ function config.read_file(path, readers, what)
   return values --[[@as table]]
 end
 
----@return string
-function config.site_path() return environment.get("CUDEV_SITE_CONFIG") or "/etc/cudev/config.lua" end
-
 ---The site's values of these apply beside a request's own. Its others are only defaults.
 config.BINDING = { "exclude", "where", "ignore", "max_held" }
 
@@ -68,16 +65,20 @@ end
 
 ---@return table options
 function config.site()
-  if not files.exists(config.site_path()) then
+  if not files.exists(environment.site_config()) then
     return {}
   end
-  return read_options(config.site_path())
+  return read_options(environment.site_config())
 end
 
 ---@return table options
 function config.user()
-  -- HOME may be another user's and closed to us, as after su.
-  local path = (os.getenv("HOME") or "") .. "/.config/cudev/config.lua"
+  -- HOME may be another user's: closed to us after su, or kept by sudo, and root runs no user's code.
+  local path, system = (os.getenv("HOME") or "") .. "/.config/cudev/config.lua", require("cudev.core").system
+  local function is_a_users(each) return (select(2, system.inode_of(each)) or 0) ~= 0 end
+  if system.uid() == 0 and (is_a_users(path) or is_a_users(environment.get("HOME") or "/")) then
+    return {}
+  end
   local readable <close> = io.open(path)
   if not readable then
     return {}

@@ -15,7 +15,7 @@ local filters = {}
 ---@param set cudev.GpuSet?
 ---@param gpu cudev.Gpu
 ---@return boolean listed A slice is listed with its parent.
-local function is_listed(set, gpu)
+function filters.is_listed(set, gpu)
   if not set then
     return false
   end
@@ -86,11 +86,11 @@ end
 
 ---@type cudev.Filter
 local function unwanted(gpu, terms)
-  if is_listed(terms.site.exclude, gpu) then
+  if filters.is_listed(terms.site.exclude, gpu) then
     return "excluded by the site's exclude"
-  elseif is_listed(terms.exclude, gpu) then
+  elseif filters.is_listed(terms.exclude, gpu) then
     return "excluded"
-  elseif terms.gpus and not is_listed(terms.gpus, gpu) then
+  elseif terms.gpus and not filters.is_listed(terms.gpus, gpu) then
     return "not among the GPUs " .. terms.gpus.text
   elseif terms.name and not full_name(gpu):lower():find(terms.name:lower(), 1, true) then
     return ('its name has no "%s"'):format(terms.name)

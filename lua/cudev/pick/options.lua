@@ -83,6 +83,36 @@ local function count(value)
 end
 
 ---@param value any
+---@return integer|"all"?
+---@return string?
+local function count_or_none(value)
+  if tonumber(value) == 0 then
+    return 0
+  end
+  return count(value)
+end
+
+---@param value any
+---@return string?
+---@return string?
+local function shell_line(value)
+  if type(value) ~= "string" or value:find("\0", 1, true) or #value > 1 << 16 then
+    return nil, "a line of text for the shell was expected, of 64 KiB at most"
+  end
+  return value
+end
+
+---@param value any
+---@return string?
+---@return string?
+local function lease_id(value)
+  if type(value) ~= "string" or not value:find("^" .. ("%x"):rep(12) .. "$") then
+    return nil, "the id of a reservation was expected: twelve hexadecimal digits, as cudev list shows them"
+  end
+  return value:lower()
+end
+
+---@param value any
 ---@return number?
 ---@return string?
 local function percentage(value)
@@ -152,7 +182,7 @@ local function preemption(value)
   return nil, ("%s is neither pause nor requeue"):format(tostring(value))
 end
 
----@param value any A number, text such as "3-9,12", or a list of these.
+---@param value any A number, text such as "3-9,12" or "last", or a list of these.
 ---@return integer[]? ids Rising, and each once.
 ---@return string? cause
 function options.job_numbers(value)
@@ -160,7 +190,12 @@ function options.job_numbers(value)
   if type(value) == "table" then
     spelt = table.concat(tables.map(value, tostring), ",")
   end
-  local ids, excess = require("cudev.util.ranges").parse(table.concat(tables.split((spelt:gsub("%s", ","))), ","))
+  local last = spelt:find("last", 1, true) and require("cudev.store.history").own_last_id()
+  if last == 0 then
+    return nil, "there is no job yet, so none is the last"
+  end
+  local list = table.concat(tables.split((spelt:gsub("%s", ","))), ","):gsub("%f[%w]last%f[%W]", tostring(last))
+  local ids, excess = require("cudev.util.ranges").parse(list)
   if not ids and not (type(value) == "table" and next(value) == nil) then
     return nil, ('"%s" %s'):format(spelt:sub(1, 40), excess or "is not a job's number, or a range such as 3-9")
   end
@@ -174,7 +209,8 @@ local ALL = tables.set({ "pick", "acquire", "reserve", "run", "submit", "config"
 local LEASES = tables.set({ "acquire", "reserve", "run", "submit", "config" })
 local COMMANDS = tables.set({ "reserve", "run", "submit" })
 local JOBS = tables.set({ "run", "submit" })
-local QUEUED = tables.set({ "submit" })
+local QUEUED, DEFAULTS = tables.set({ "submit" }), tables.set({ "submit", "config" })
+local UNQUEUED = tables.set({ "pick", "acquire", "reserve", "run", "config" })
 
 ---@class cudev.Option
 ---@field name string Its flag has hyphens for the underscores.
@@ -202,7 +238,8 @@ local PREEMPT = "Let it be paused to host memory, or ended and queued again; in 
 local IDLE_UNDER = "Less used memory than this, with no process to explain it, is no job (1G)."
 
 options.TABLE = {
-  option("count", ALL, count, "N|all", "How many GPUs, all or nothing (1).", { short = "-n" }),
+  option("count", UNQUEUED, count, "N|all", "How many GPUs, all or nothing (1).", { short = "-n" }),
+  option("count", QUEUED, count_or_none, "N|all", "How many GPUs (1); 0 for a step that needs none.", { short = "-n" }),
   option("share", LEASES, share, "SIZE|1/N", "Share the GPU, with this much memory promised."),
   option("cap", LEASES, share, "SIZE|1/N", "Share the GPU, and keep the job to this much memory."),
   option("for", COMMANDS, units.term, "TIME", "End it after this long. A limit lets it use GPUs that others wait for."),
@@ -219,13 +256,16 @@ options.TABLE = {
   option("max_held", LEASES, checks.positive, "N", "Wait until you would hold at most this many GPUs."),
   option("note", LEASES, text, "TEXT", "A remark that list shows to everyone."),
   option("after", QUEUED, options.job_numbers, "ID,...", "Wait for these jobs to succeed.", LIST),
+  option("after_any", QUEUED, options.job_numbers, "ID,...", "Wait for these jobs to end, however they do.", LIST),
+  option("on_end", DEFAULTS, shell_line, "LINE", "A shell line to run once the job has ended for good."),
+  option("within", QUEUED, lease_id, "ID", "Run it on this reservation of yours."),
   option("retries", QUEUED, checks.whole, "N", "Run it again so many times if it fails."),
   option("first", QUEUED, boolean, nil, "Put it at the front of your queue."),
   option("min_free", ALL, units.size, "SIZE", "At least this much free memory, such as 20G."),
   option("max_util", ALL, percentage, "PERCENT", "At most this utilization."),
   option("min_cc", ALL, units.capability, "X.Y", "At least this compute capability."),
   option("name", ALL, text, "TEXT", "Its name has this, in any case."),
-  option("gpus", ALL, gpu_list, "LIST", "Only these: indexes, ranges or UUIDs."),
+  option("gpus", ALL, gpu_list, "LIST", "Only these: indexes, ranges or UUIDs. For how many, use -n."),
   option("exclude", ALL, gpu_list, "LIST", "Not these.", LIST),
   option("idle", ALL, boolean, nil, "No job and no lease."),
   option("idle_for", ALL, units.duration, "TIME", "Seen idle for this long."),

@@ -9,6 +9,8 @@ local tables = require("cudev.util.tables")
 
 local request = {}
 
+local OF_A_GPU = { "share", "cap", "preempt", "lend_after", "policy", "verify", "idle_for", "max_held" }
+
 ---A cap is a share too. Of the two, the one that is set last counts.
 ---@param made cudev.Request
 ---@param layers table[]
@@ -37,6 +39,27 @@ function request.cap_obstacle(kind, command, is_for_pausing)
     return require("cudev.lease.cap").pause_obstacle(command[1])
   end
   return require("cudev.lease.cap").obstacle(command[1])
+end
+
+---@param kind cudev.Kind
+---@param made cudev.Request Is changed.
+---@param given table Those of its options that are no defaults.
+---@return cudev.Request
+local function settle(kind, made, given)
+  for _, key in ipairs(made.count == 0 and OF_A_GPU or {}) do
+    if given[key] then
+      failure.raise("USAGE", "a job with -n 0 has no GPU, so it takes no --%s", (key:gsub("_", "-")))
+    end
+    made[key] = nil
+  end
+  if made.preempt == "requeue" and kind ~= "submit" then
+    failure.raise("USAGE", "only a submitted job can be queued again; a run can have --preempt pause")
+  elseif made.lend_after and (made.count ~= 1 or made.preempt) then
+    failure.raise("USAGE", "--lend-after is for a job with one GPU, and with no --preempt")
+  elseif made.preempt == "pause" and made.count ~= 1 then
+    failure.raise("USAGE", "only a job with one GPU can be paused; one with more can have --preempt requeue")
+  end
+  return made
 end
 
 ---@param kind cudev.Kind
@@ -69,17 +92,19 @@ function request.make(kind, asked, command)
       made[key] = nil
     end
   end
-  if made.preempt == "requeue" and kind ~= "submit" then
-    failure.raise("USAGE", "only a submitted job can be queued again; a run can have --preempt pause")
-  elseif made.lend_after and (made.count ~= 1 or made.preempt) then
-    failure.raise("USAGE", "--lend-after is for a job with one GPU, and with no --preempt")
-  elseif made.preempt == "pause" and made.count ~= 1 then
-    failure.raise("USAGE", "only a job with one GPU can be paused; one with more can have --preempt requeue")
-  end
   if made.cap and not given.cap and request.cap_obstacle(kind, command) then
     made.share, made.cap = made.cap, nil
   end
-  return made
+  return settle(kind, made, given)
+end
+
+---@param made cudev.Request A job's, or a run's that is to be queued.
+---@param given table Options that have been checked.
+---@return cudev.Request changed Another.
+function request.change(made, given)
+  local changed = tables.merge(made, given)
+  settle_share(changed, { given })
+  return settle("submit", changed, given)
 end
 
 ---@param name string

@@ -64,7 +64,7 @@ local READERS = {
 ---@param path string? By default, the file beside the site's configuration.
 ---@return cudev.Rules? site nil where it has none.
 function rules.read(path)
-  local own = (config.site_path():match("^.*/") or "") .. "rules.lua"
+  local own = (require("cudev.util.environment").site_config():match("^.*/") or "") .. "rules.lua"
   if not path and not files.exists(own) then
     return nil
   end

@@ -22,12 +22,23 @@ local function mark_idle(now)
   end
 end
 
+---@param now cudev.Status
+local function mark_excluded(now)
+  local named = require("cudev.pick.config").site().exclude
+  local set = named and require("cudev.pick.options").gpu_set(named)
+  local function is_excluded(gpu) return require("cudev.pick.filters").is_listed(set, gpu) end
+  now.excluded = require("cudev.machine.replay").recorded.excluded
+  if set and not now.excluded then
+    now.excluded = tables.pluck(tables.filter(gpus.with_slices(now), is_excluded), "uuid")
+  end
+end
+
 ---@param machine cudev.Snapshot It becomes the status.
 ---@param found cudev.Records?
 ---@return cudev.Status
 return function(machine, found)
   local now = status.of(machine, found)
-  for _, mark in ipairs({ mark_idle }) do
+  for _, mark in ipairs({ mark_idle, mark_excluded }) do
     local _, problem = failure.catch(mark, now)
     if problem then
       ledger.warn(problem.message)

@@ -35,7 +35,8 @@ end
 function terms.asker(kind, request, command, held)
   local hours
   local function gpu_hours()
-    hours = hours or require("cudev.store.report").own_gpu_hours(require("cudev.machine.replay").machine ~= nil)
+    local is_replayed = require("cudev.machine.replay").machine ~= nil
+    hours = hours or require("cudev.store.report").own_gpu_hours(is_replayed, require("cudev.lease.releases").read())
     return hours
   end
   return {

@@ -75,7 +75,7 @@ end
 ---@return string?
 local function out_of_turn(gpu, terms, holdings, plan, need)
   local wait, ahead = plan.waits[need.id], plan.taken[gpu.uuid]
-  local excess = holdings:over_limit({ gpu }, terms)
+  local excess = holdings:drained(gpu, need) or holdings:over_limit({ gpu }, terms)
   if excess then
     return excess
   elseif wait and wait.reason.kind == "allowance" then

@@ -5,72 +5,18 @@
 -- that nobody keeps yet, and later needs may use those only for as long as that does not delay it. Or leases yield to
 -- it, and then it keeps just theirs.
 
-local Slot = require("cudev.schedule.slot")
+local Draft = require("cudev.schedule.draft")
+local drains = require("cudev.schedule.drains")
 local order = require("cudev.schedule.order")
 local tables = require("cudev.util.tables")
+local waits = require("cudev.schedule.waits")
 local yields = require("cudev.schedule.yields")
 
 local schedule = {}
 
 local NONE = {}
-
----A plan in the making.
----@class cudev.Draft: cudev.Plan
----@field now number
----@field slots table<string, cudev.Slot>
----@field held table<any, integer> How many GPUs each user holds.
----@field holds table<any, table<string, true>> Which.
----@field started table<cudev.Need, integer>
----@field done table<cudev.Need, true>
----@field limited table<any, table<integer, cudev.Need>> For each user and max_held, the widest need that waits.
----@field waiting_queues table<string, true>
----@field awaiting table<string, true> The leases whose holders wait for a need.
----@field is_awaited table<cudev.Need, true?>
----@field has_reservations boolean?
----@field has_yielders boolean?
----@field widest_cleared integer The count of the widest need to which leases yield.
----@field pause_room number How many more jobs may come to be paused.
-
----@param draft cudev.Draft
----@param lease cudev.Tenure
-local function add_lease(draft, lease)
-  local holds = tables.group(draft.holds, lease.user)
-  for _, uuid in ipairs(lease.gpus) do
-    if draft.slots[uuid] then
-      draft.slots[uuid]:add(lease)
-    end
-    if not (holds[uuid] or lease.is_out) then
-      holds[uuid], draft.held[lease.user] = true, (draft.held[lease.user] or 0) + 1
-    end
-  end
-end
-
----@param world cudev.World
----@return cudev.Draft
-local function draft_of(world)
-  local draft = { now = world.now, order = {}, starts = {}, waits = {}, taken = {}, firsts = {}, yields = {} }
-  draft.pause_room, draft.widest_cleared = world.most_paused or math.huge, 0
-  draft.slots, draft.held, draft.holds, draft.is_awaited = {}, {}, {}, {}
-  draft.started, draft.done, draft.limited, draft.waiting_queues, draft.awaiting = {}, {}, {}, {}, {}
-  local is_live = {}
-  for uuid, capacity in pairs(world.gpus) do
-    draft.slots[uuid] = Slot.new(uuid, capacity)
-  end
-  for _, lease in ipairs(world.leases) do
-    add_lease(draft, lease)
-    draft.has_reservations, is_live[lease.id] = draft.has_reservations or lease.is_reservation, true
-    draft.has_yielders = draft.has_yielders or ((lease.preempt or lease.is_lending or lease.is_leaving) and true)
-    if lease.preempt == "pause" and (lease.is_out or lease.borrowed_at or lease.is_leaving) then
-      draft.pause_room = draft.pause_room - 1
-    end
-  end
-  for _, need in ipairs(world.waiting) do
-    for _, id in ipairs(need.awaited_by or NONE) do
-      draft.awaiting[id], draft.is_awaited[need] = true, draft.is_awaited[need] or is_live[id]
-    end
-  end
-  return draft
-end
+---So many jobs with no GPU run at once for each user, and beside them any that a holder waits for.
+schedule.MOST_STEPS = 4
 
 ---@param draft cudev.Draft
 ---@param need cudev.Need
@@ -121,27 +67,13 @@ local function within_limit(draft, need, uuids)
   end)
 end
 
----Under one max_held a user's needs go in order, or small ones would use up a large one's allowance for ever.
----@param draft cudev.Draft
----@param need cudev.Need
----@return cudev.Need? earlier One of its user's that one more GPU would keep waiting.
-local function needs_the_allowance(draft, need)
-  local limited = need.max_held and not draft.is_awaited[need] and draft.limited[need.user]
-  for _, limit in ipairs(limited and tables.keys(limited) or {}) do
-    ---@cast limited table
-    if need.max_held <= limit and (draft.held[need.user] or 0) + limited[limit].count >= limit then
-      return limited[limit]
-    end
-  end
-end
-
 ---@param draft cudev.Draft
 ---@param need cudev.Need
 ---@return string[] open Where it may start now, if they are enough.
 ---@return integer free How many have room for it, kept or not.
 local function open_to(draft, need)
   local unkept, all, free = {}, {}, 0
-  for _, uuid in ipairs(need.gpus) do
+  for _, uuid in ipairs(draft:gpus_of(need)) do
     local slot = draft.slots[uuid]
     if slot:has_room(need) and not (need.busy and need.busy[uuid]) then
       local access = access_to(draft, need, slot)
@@ -192,7 +124,7 @@ local function start(draft, need, open)
       share = math.min(share or math.maxinteger, draft.slots[uuid]:promise(need))
     end
   end
-  local is_in_turn = not draft.waiting_queues[need.queue]
+  local is_in_turn = need.count > 0 and not draft.waiting_queues[need.queue]
   table.insert(draft.starts, {
     need = need,
     gpus = gpus,
@@ -203,138 +135,9 @@ local function start(draft, need, open)
     is_in_turn = is_in_turn,
   })
   local ends = draft.now + (need["for"] or math.huge)
-  add_lease(draft, { id = need.id, user = need.user, gpus = gpus, share = share, ends = ends } --[[@as any]])
+  draft:add_lease({ id = need.id, user = need.user, gpus = gpus, share = share, ends = ends } --[[@as any]])
   draft.started[need] = (draft.started[need] or 0) + 1
   draft.done[need] = draft.started[need] == need.copies or nil
-end
-
----@param draft cudev.Draft
----@param need cudev.Need
----@param stays fun(lease: cudev.Tenure): any
----@return string[] uuids Where it would have room if only those leases were left.
-local function usable_beside(draft, need, stays)
-  return tables.filter(need.gpus, function(uuid) return draft.slots[uuid]:has_room_beside(need, stays) end)
-end
-
----@param draft cudev.Draft
----@param need cudev.Need
----@return string[] uuids Those of its GPUs that no reservation keeps from it for as long as it waits.
-local function worth_waiting_for(draft, need)
-  if not (need.wait and draft.has_reservations) then
-    return need.gpus
-  end
-  return usable_beside(
-    draft,
-    need,
-    function(lease) return lease.is_reservation and lease.ends > need.asked + need.wait end
-  )
-end
-
----@param draft cudev.Draft
----@param need cudev.Need
----@return boolean is_stuck Whether it cannot start until a holder that is waiting has let go.
-local function waits_for_waiters(draft, need)
-  local function is_awaiting(lease) return draft.awaiting[lease.id] end
-  if need.max_held then
-    local function is_own(lease) return lease.user == need.user and is_awaiting(lease) end
-    local stays = tables.filter(
-      tables.keys(draft.slots),
-      function(uuid) return tables.find(draft.slots[uuid].leases, is_own) end
-    )
-    if #stays + need.count > need.max_held then
-      return true
-    end
-  end
-  return #usable_beside(draft, need, is_awaiting) < need.count
-end
-
----@param draft cudev.Draft
----@param wait cudev.Wait
----@param uuids string[] Enough for it.
-local function keep(draft, wait, uuids)
-  local need, room_at = wait.need, {}
-  local slots = tables.map(uuids, function(uuid) return draft.slots[uuid] end)
-  for _, slot in ipairs(slots) do
-    room_at[slot] = slot:room_at(need, draft.now, yields.has_borrowed_from)
-  end
-  table.sort(slots, function(a, b)
-    if room_at[a] ~= room_at[b] then
-      return room_at[a] < room_at[b]
-    end
-    return a.uuid < b.uuid
-  end)
-  wait.starts_by = room_at[slots[need.count]]
-  for position, slot in ipairs(slots) do
-    if not slot.kept_for then
-      slot.kept_for, slot.free_at, draft.taken[slot.uuid] = wait, wait.starts_by, draft.taken[slot.uuid] or need
-      if position <= need.count then
-        slot.free_at = wait.starts_by + (need["for"] or math.huge)
-      end
-    end
-  end
-end
-
----@param draft cudev.Draft
----@param need cudev.Need
----@param free integer
----@return cudev.Reason
----@return string[]? uuids Those that it keeps, if nobody does yet.
-local function obstacle_to(draft, need, free)
-  if #need.gpus < need.count then
-    return { kind = "unfit" }
-  end
-  local uuids = worth_waiting_for(draft, need)
-  if #uuids < need.count then
-    return { kind = "reserved" }
-  elseif (draft.held[need.user] or 0) + need.count > (need.max_held or math.maxinteger) then
-    return { kind = "max_held" }
-  end
-  local earlier = needs_the_allowance(draft, need)
-  if earlier then
-    return { kind = "allowance", ahead = earlier }
-  end
-  local reason, has_unkept = { kind = "held", free = free }, false
-  if free >= need.count then
-    reason.kind = "kept"
-  end
-  for _, uuid in ipairs(uuids) do
-    local kept_for = draft.slots[uuid].kept_for
-    if kept_for then
-      reason.ahead = reason.ahead or kept_for.need
-    else
-      has_unkept = true
-    end
-  end
-  if has_unkept then
-    return reason, uuids
-  end
-  return reason
-end
-
----@param draft cudev.Draft
----@param need cudev.Need
----@param free integer
-local function wait(draft, need, free)
-  local reason, uuids = obstacle_to(draft, need, free)
-  local own = { need = need, reason = reason, starts_by = math.huge }
-  draft.waits[need.id], draft.done[need] = own, true
-  if reason.kind == "unfit" or reason.kind == "reserved" then
-    return
-  elseif uuids then
-    keep(draft, own, uuids)
-  end
-  if need.queue then
-    draft.waiting_queues[need.queue] = true
-  end
-  if need.max_held then
-    local limited = tables.group(draft.limited, need.user)
-    if need.count > (limited[need.max_held] or { count = 0 }).count then
-      limited[need.max_held] = need
-    end
-  end
-  if reason.kind ~= "max_held" and reason.kind ~= "allowance" then
-    draft.firsts[need.user] = draft.firsts[need.user] or need
-  end
 end
 
 ---@param draft cudev.Draft
@@ -347,7 +150,7 @@ local function clear_for(draft, need, is_promised)
     return false
   end
   local slots = {}
-  for _, uuid in ipairs(need.gpus) do
+  for _, uuid in ipairs(draft:gpus_of(need)) do
     local slot = draft.slots[uuid]
     local may_change = not (need.busy and need.busy[uuid] and not slot.leases[1])
     local access = may_change and access_to(draft, need, slot)
@@ -380,14 +183,18 @@ end
 ---@param is_early boolean? If so, it does not wait, but has its turn again.
 local function serve(draft, need, is_early)
   local is_new, is_allowed, open, free =
-    not draft.started[need], not needs_the_allowance(draft, need), open_to(draft, need)
+    not draft.started[need], not draft:needs_the_allowance(need), open_to(draft, need)
+  if need.count == 0 then
+    is_allowed = not need.why
+      and ((draft.steps[need.user] or 0) < schedule.MOST_STEPS or draft.is_awaited[need] == true)
+  end
   if is_allowed and #open >= need.count then
     start(draft, need, open)
   elseif not (is_allowed and draft.has_yielders and clear_for(draft, need, is_early)) then
     if is_early then
       return
     end
-    wait(draft, need, free)
+    waits.add(draft, need, free)
   end
   if is_new then
     draft.order[#draft.order + 1] = need
@@ -422,13 +229,14 @@ end
 ---@param world cudev.World
 ---@return cudev.Plan
 function schedule.plan(world)
-  local draft = draft_of(world)
+  local draft = Draft.new(world)
+  drains.clear(world, draft.yields)
   keep_promises(draft, world)
   local awaited = tables.filter(world.waiting, function(need) return draft.is_awaited[need] end)
   for need in order.turns(world.waiting, draft.held, draft.started, draft.done) do
     -- Behind a need that waits for their holders, those that the holders wait for would never start.
-    if awaited[1] and #need.gpus >= need.count and waits_for_waiters(draft, need) then
-      local passing = tables.filter(awaited, function(other) return not waits_for_waiters(draft, other) end)
+    if awaited[1] and #need.gpus >= need.count and waits.is_for_waiters(draft, need) then
+      local passing = tables.filter(awaited, function(other) return not waits.is_for_waiters(draft, other) end)
       for other in order.turns(passing, draft.held, draft.started, draft.done) do
         serve(draft, other)
       end

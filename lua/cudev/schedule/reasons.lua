@@ -31,6 +31,10 @@ function reasons.sentence(wait, world, name_of)
     return need.why or "the GPUs that fit are busy with no lease"
   elseif reason.kind == "yielding" then
     return "a job in its way is yielding"
+  elseif reason.kind == "drained" then
+    return "the GPUs that fit are drained, or will be before it would end"
+  elseif reason.kind == "steps" then
+    return ("jobs with no GPU run %d at a time"):format(require("cudev.schedule").MOST_STEPS)
   elseif reason.kind == "reserved" then
     return "the GPUs that fit are reserved for longer than it waits"
   elseif reason.kind == "max_held" then

@@ -28,7 +28,7 @@ Timeline.__index = Timeline
 function Timeline.new(world)
   local self = { now = world.now, gpus = world.gpus, most_paused = world.most_paused, stints = {}, paused = {} }
   self.leases, self.waiting = tables.map(world.leases, tables.merge), tables.map(world.waiting, tables.merge)
-  self.urgencies, self.turns, self.grants = {}, {}, 0
+  self.urgencies, self.turns, self.grants, self.drains = {}, {}, 0, world.drains
   for _, lease in ipairs(self.leases) do
     self.stints[lease] = { leaves = lease.is_out and math.huge or lease.ends }
     self.paused[lease.id] = lease.is_out and lease or nil
@@ -104,13 +104,18 @@ function Timeline:step(on_start, most)
   return plan
 end
 
----@return number time When the next lease ends, or comes to have to yield.
+---@return number time When the next lease ends or comes to have to yield, or a drain begins or ends.
 function Timeline:next_end()
   local time = math.huge
   for _, lease in ipairs(self.leases) do
     time = math.min(time, self.stints[lease].leaves)
     if lease.preempt and self.waiting[1] and not lease.is_out and lease.ran_since + yields.GRACE > self.now then
       time = math.min(time, lease.ran_since + yields.GRACE)
+    end
+  end
+  for _, drain in ipairs(self.drains or {}) do
+    if drain.ends > self.now then
+      time = math.min(time, drain.from > self.now and drain.from or drain.ends)
     end
   end
   return math.max(time, self.now)

@@ -45,6 +45,7 @@ end
 ---@class cudev.Selection
 ---@field ids integer[]? Rising.
 ---@field failed boolean? Those that failed or were lost.
+---@field since number? Those that were submitted from then on.
 ---@field recent boolean? Those that have not ended, and the last twenty that have.
 
 ---@param store cudev.Store
@@ -54,6 +55,9 @@ function history.pages(store, selection)
   local last, taken, condition = 0, 0, "true"
   if selection.failed then
     condition = FAILED
+  end
+  if selection.since then
+    condition = ("%s AND submitted >= %d"):format(condition, math.floor(selection.since))
   end
   if selection.recent then
     selection = { ids = tables.pluck(store:run("SELECT id FROM jobs WHERE " .. RECENT .. " ORDER BY +id"), "id") }
@@ -74,6 +78,16 @@ end
 ---@param store cudev.Store
 ---@return integer
 function history.last_id(store) return store:value("SELECT max(id) FROM jobs") or 0 end
+
+---@return integer id Of this user's last job; 0 if there is none.
+function history.own_last_id()
+  local folder = failure.catch(require("cudev.store.folder"))
+  if not (folder and require("cudev.util.files").exists(folder .. "/jobs.db")) then
+    return 0
+  end
+  local store <close> = require("cudev.store").read_only(folder)
+  return store and history.last_id(store) or 0
+end
 
 ---@param store cudev.Store
 ---@param most integer
@@ -98,13 +112,17 @@ function history.to_cancel(store, ids)
 end
 
 ---@param store cudev.Store
----@return table[] rows Those that failed or were lost, and those that were cancelled for being after them.
-function history.to_retry(store)
-  local sql = [[jobs.id IN (WITH RECURSIVE again (id) AS (
-    SELECT id FROM jobs WHERE %s AND submission NOT NULL
+---@return table[] rows Those that failed or were lost, and have not been cleared.
+function history.to_retry(store) return select_rows(store, FAILED .. " AND submission NOT NULL") end
+
+---@param store cudev.Store
+---@param ids integer[]
+---@return table[] rows Those jobs, and those that were cancelled for being after them.
+function history.with_followers(store, ids)
+  local sql = [[jobs.id IN (WITH RECURSIVE again (id) AS (SELECT id FROM jobs WHERE id IN ?
     UNION SELECT jobs.id FROM again JOIN needs ON job = again.id JOIN jobs USING (submission)
-      WHERE state = 'cancelled' AND NOT is_cancelled) SELECT id FROM again)]]
-  return select_rows(store, sql:format(FAILED))
+      WHERE state = 'cancelled' AND NOT is_cancelled AND NOT is_any) SELECT id FROM again)]]
+  return select_rows(store, sql, ids)
 end
 
 ---@param store cudev.Store
@@ -138,7 +156,7 @@ function history.clear(store, selection)
   local count = 0
   for page in history.pages(store, selection) do
     local function clear_page()
-      local sql = "jobs.id IN ? AND +ended NOT NULL AND (has_log OR submission NOT NULL)"
+      local sql = "jobs.id IN ? AND +ended NOT NULL AND NOT is_on_end_due AND (has_log OR submission NOT NULL)"
       local rows = select_rows(store, sql, tables.pluck(page, "id"))
       for _, row in ipairs(rows) do
         os.remove(store:log_of(row.id)) -- first, since the disk may be too full for the rest

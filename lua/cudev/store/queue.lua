@@ -1,18 +1,19 @@
--- Changing the queue of a store: adding jobs, ending them, and putting them back.
+-- Changing the queue of a store: ending jobs, holding them, and putting them back.
 
-local dkjson = require("dkjson")
 local failure = require("cudev.util.failure")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 
 local queue = {}
 
+local END = "UPDATE jobs SET state = ?, reason = ?, ended = ?, is_on_end_due = on_end NOT NULL"
+
 ---@param store cudev.Store
 ---@param submission integer
----@return { id: integer, state: string }? job One that it must run after and that is not done; a hopeless one first.
+---@return { id: integer, state: string }? job One that it must run after, and cannot yet; a hopeless one first.
 function queue.unmet_need(store, submission)
   local sql = [[SELECT id, state FROM needs JOIN jobs ON id = job WHERE needs.submission = ? AND state != 'done'
-    ORDER BY state IN ('queued', 'running'), id LIMIT 1]]
+    AND (state IN ('queued', 'running') OR NOT is_any) ORDER BY state IN ('queued', 'running'), id LIMIT 1]]
   return store:run(sql, submission)[1]
 end
 
@@ -23,14 +24,14 @@ function queue.has_ended(job) return job.state ~= "queued" and job.state ~= "run
 ---Blocks, frees or cancels the queued jobs of some submissions, by the state of those that they must run after.
 ---@param store cudev.Store
 ---@param submissions integer[] It grows meanwhile.
-local function review(store, submissions)
+function queue.review(store, submissions)
   for _, submission in ipairs(submissions) do
     local need, queued = queue.unmet_need(store, submission), " WHERE submission = ? AND +state = 'queued'"
     if need and queue.has_ended(need) then
       local later =
         store:run("SELECT submission FROM needs WHERE job IN (SELECT id FROM jobs" .. queued .. ")", submission)
-      local sql, reason = "UPDATE jobs SET state = 'cancelled', ended = ?, reason = ?", "job %d did not succeed"
-      store:run(sql .. queued, system.wall_clock(), reason:format(need.id), submission)
+      local reason = ("job %d did not succeed"):format(need.id)
+      store:run(END .. queued, "cancelled", reason, system.wall_clock(), submission)
       table.move(tables.pluck(later, "submission"), 1, #later, #submissions + 1, submissions)
     else
       store:run("UPDATE jobs SET is_blocked = (? OR is_held)" .. queued, need ~= nil, submission)
@@ -47,18 +48,35 @@ function queue.drop_unused(store, submissions)
   store:run("DELETE FROM needs WHERE submission " .. unused:format("needs.submission"), submissions)
 end
 
+---Forgets the environments of those of these jobs that are done, and have no --on-end line left to run.
+---@param store cudev.Store
+---@param ids integer[]
+function queue.forget_done(store, ids)
+  local those = " WHERE id IN ? AND +state = 'done' AND NOT is_on_end_due"
+  local submissions = tables.pluck(store:run("SELECT submission FROM jobs" .. those, ids), "submission")
+  store:run("UPDATE jobs SET submission = NULL" .. those, ids)
+  queue.drop_unused(store, submissions)
+end
+
+---@param store cudev.Store
+---@param ids integer[]
+local function review_followers(store, ids)
+  queue.review(
+    store,
+    tables.pluck(store:run("SELECT DISTINCT submission FROM needs WHERE job IN ?", ids), "submission")
+  )
+end
+
 ---Gives some jobs their last state. It is for a transaction.
 ---@param store cudev.Store
 ---@param ids integer[]
 ---@param state string
 ---@param reason string?
 function queue.conclude(store, ids, state, reason)
-  store:run("UPDATE jobs SET state = ?, reason = ?, ended = ? WHERE id IN ?", state, reason, system.wall_clock(), ids)
-  review(store, tables.pluck(store:run("SELECT DISTINCT submission FROM needs WHERE job IN ?", ids), "submission"))
+  store:run(END .. " WHERE id IN ?", state, reason, system.wall_clock(), ids)
+  review_followers(store, ids)
   if state == "done" then
-    local submissions = tables.pluck(store:run("SELECT submission FROM jobs WHERE id IN ?", ids), "submission")
-    store:run("UPDATE jobs SET submission = NULL WHERE id IN ?", ids)
-    queue.drop_unused(store, submissions)
+    queue.forget_done(store, ids)
   end
 end
 
@@ -67,7 +85,7 @@ end
 ---@param count integer
 ---@param is_first boolean?
 ---@return integer position For the first of so many jobs that join the queue.
-local function next_position(store, count, is_first)
+function queue.next_position(store, count, is_first)
   local now = math.floor(system.wall_clock() * 1e6)
   local ends = store:run("SELECT min(position) AS first, max(position) AS last FROM jobs WHERE state = 'queued'")[1]
   if is_first then
@@ -81,13 +99,14 @@ end
 ---@param ids integer[]
 ---@param is_first boolean?
 function queue.put_back(store, ids, is_first)
-  local first, now = next_position(store, #ids, is_first), system.wall_clock()
+  local first, now = queue.next_position(store, #ids, is_first), system.wall_clock()
   for offset, id in ipairs(ids) do
     local sql = [[UPDATE jobs SET state = 'queued', position = ?, queued = ?, gives_up = ? + patience, ended = NULL,
-      reason = NULL, last_try = NULL, is_cancelled = 0, is_held = 0 WHERE id = ?]]
+      reason = NULL, last_try = NULL, is_cancelled = 0, is_held = 0, is_on_end_due = 0 WHERE id = ?]]
     store:run(sql, first + offset - 1, now, now, id)
   end
-  review(store, tables.pluck(store:run("SELECT DISTINCT submission FROM jobs WHERE id IN ?", ids), "submission"))
+  queue.review(store, tables.pluck(store:run("SELECT DISTINCT submission FROM jobs WHERE id IN ?", ids), "submission"))
+  review_followers(store, ids)
 end
 
 ---The same, with all their retries, for a user who asks for it.
@@ -116,11 +135,13 @@ end
 ---Cancels the queued ones, and marks the running ones so that they are not tried again.
 ---@param store cudev.Store
 ---@param ids integer[]
-function queue.cancel(store, ids)
+---@param manner { only_queued: boolean?, reason: string? }
+function queue.cancel(store, ids, manner)
+  local states = manner.only_queued and { "queued" } or { "queued", "running" }
   local function mark(some)
     store:urgent_transaction(function()
-      store:run("UPDATE jobs SET is_cancelled = 1 WHERE id IN ? AND +state IN ('queued', 'running')", some)
-      queue.drop(store, some, "cancelled")
+      store:run("UPDATE jobs SET is_cancelled = 1 WHERE id IN ? AND +state IN ?", some, states)
+      queue.drop(store, some, "cancelled", manner.reason)
     end)
   end
   local _, problem = failure.catch(mark, ids)
@@ -151,7 +172,7 @@ function queue.hold(store, ids, is_held)
   store:urgent_transaction(function()
     local those = " WHERE id IN ? AND +state = 'queued'"
     store:run("UPDATE jobs SET is_held = ?" .. those, is_held, ids)
-    review(store, tables.pluck(store:run("SELECT DISTINCT submission FROM jobs" .. those, ids), "submission"))
+    queue.review(store, tables.pluck(store:run("SELECT DISTINCT submission FROM jobs" .. those, ids), "submission"))
   end)
 end
 
@@ -164,63 +185,6 @@ function queue.set_awaited(store, ids, leases)
     WITH RECURSIVE awaited (id) AS (SELECT id FROM jobs WHERE id IN ?
       UNION SELECT job FROM awaited JOIN jobs USING (id) JOIN needs USING (submission)) SELECT id FROM awaited)]]
   store:urgent_transaction(function() store:run(sql, leases, ids) end)
-end
-
----Jobs that were submitted together.
----@class cudev.Submission
----@field commands string[][]
----@field request string JSON.
----@field note string?
----@field after integer[]
----@field retries integer
----@field is_first boolean?
----@field patience number? The seconds after which one that still has to wait fails.
----@field environment table<string, string>
----@field umask integer
----@field cwd string
----@field machine string? A bundled one's name, or a machine file, as JSON.
----@field context { id: string, description: string }
----@field line_of fun(command: string[]): string
----@field session string?
-
----@param store cudev.Store
----@param after integer[]
-local function check_needs(store, after)
-  local jobs = require("cudev.store.history").find(store, after)
-  local run = tables.find(jobs, function(job) return not job.line end)
-  if run then
-    failure.raise("BAD_INPUT", "job %d is a cudev run, so nobody sees whether it succeeds", run.id)
-  end
-end
-
-local ADD = [[INSERT INTO jobs (state, command, position, note, cwd, submitted, queued, submission, retries, line,
-    request, context, patience, gives_up, session)
-  SELECT 'queued', column1, ? + column2, ?, ?, ?, ?, ?, ?, column3, ?, ?, ?, ?, ? FROM (VALUES %s)]]
-
----Adds all of them, or none.
----@param store cudev.Store
----@param new cudev.Submission
----@return integer[] ids
-function queue.add(store, new)
-  local variables, rows = dkjson.encode(new.environment), {}
-  for position, command in ipairs(new.commands) do
-    rows[position] = { dkjson.encode(command), position - 1, new.line_of(command) }
-  end
-  return store:transaction(function()
-    check_needs(store, new.after)
-    local sql = "INSERT INTO submissions VALUES (NULL, ?, ?, ?, ?)"
-    store:run(sql, variables, new.umask, new.machine, new.context.description)
-    local submission, now = store:last_id(), system.wall_clock()
-    store:run("INSERT INTO needs SELECT ?, id, 0 FROM jobs WHERE id IN ?", submission, new.after)
-    local first, gives_up = next_position(store, #rows, new.is_first), new.patience and now + new.patience
-    -- stylua: ignore
-    store:run(ADD:format(("?"):rep(#rows, ",")), first, new.note, new.cwd, now, now, submission, new.retries,
-      new.request, new.context.id, new.patience, gives_up, new.session, table.unpack(rows))
-    if new.after[1] then
-      review(store, { submission })
-    end
-    return tables.pluck(store:run("SELECT id FROM jobs WHERE submission = ? ORDER BY id", submission), "id")
-  end)
 end
 
 return queue

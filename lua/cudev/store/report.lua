@@ -3,6 +3,7 @@
 local Store = require("cudev.store")
 local failure = require("cudev.util.failure")
 local files = require("cudev.util.files")
+local reservations = require("cudev.store.reservations")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 
@@ -23,20 +24,32 @@ local report = {}
 report.FIELDS =
   tables.split("user,jobs,failures,gpu_hours,idle_gpu_hours,mean_utilization,waited,energy,lent_gpu_hours")
 
+-- What differs between the versions of a store. A try has run for the part of its time in which it was not paused, and
+-- its GPUs are counted from the end of any reservation that it was in.
+local PARTS = {
+  { running = "1", lent = "0", begins = "started" },
+  {
+    running = "(1 - ifnull(paused / (seen - started), 0))",
+    lent = "lent",
+    begins = "max(started, ifnull((SELECT ends FROM reservations WHERE reservations.lease = within), 0))",
+  },
+}
+
 -- A try that began before the period counts by the part of its time that lies within.
 local SUMS = [[
   WITH period (start) AS (SELECT ?),
-  counted AS (SELECT *, max(seen - max(started, start), 0) * %s AS seconds,
+  counted AS (SELECT *, max(seen - max(started, start), 0) * $running AS seconds,
+      max(seen - max($begins, start), 0) * $running AS unreserved,
       iif(started >= start, 1, (seen - start) / (seen - started)) AS part
     FROM tries, period WHERE is_counted AND +seen > start)
   SELECT count(DISTINCT job) AS jobs,
     (SELECT count(*) FROM jobs, period JOIN tries ON tries.id = last_try
       WHERE state IN ('failed', 'lost') AND is_counted AND seen > start) AS failures,
-    total(weight * seconds) / 3600 AS gpu_hours, sum(weight * idle_seconds * part) / 3600 AS idle_gpu_hours,
+    total(weight * unreserved) / 3600 AS gpu_hours, sum(weight * idle_seconds * part) / 3600 AS idle_gpu_hours,
     sum(weight * seconds * mean_utilization) AS load,
     sum(iif(mean_utilization NOT NULL, weight * seconds, NULL)) AS load_weight,
     total(max(started - max(queued, start), 0)) AS waited, sum(energy * part) AS energy,
-    total(weight * %s * part) / 3600 AS lent_gpu_hours
+    total(weight * $lent * part) / 3600 AS lent_gpu_hours
   FROM counted]]
 
 ---@param folder string A store, or the folder that has a user's stores of several machines.
@@ -54,32 +67,25 @@ local function stores_in(folder)
 end
 
 ---@param store cudev.Store
----@return string sql The part of a try's time in which it was not paused.
-local function running_part(store)
-  if store.version == 1 then
-    return "1"
-  end
-  return "(1 - ifnull(paused / (seen - started), 0))"
-end
-
----@param store cudev.Store
 ---@return { user: string, host: string? }
 local function owner_of(store) return store:run("SELECT user, host FROM owner")[1] or { user = "unknown" } end
 
 ---@param folder string
 ---@param since number
+---@param released table<string, number>
 ---@param by_user table<string, table>
 ---@param seen table<string, true> So that a store that is named twice counts once.
-local function add_store(folder, since, by_user, seen)
+local function add_store(folder, since, released, by_user, seen)
   local store <close> = Store.read_only(folder)
   if not store then
     return
   end
   local owner = owner_of(store)
-  local identity, sums =
-    ("%s %s %s"):format(store.inode, owner.user, owner.host),
-    store:run(SUMS:format(running_part(store), store.version == 1 and "0" or "lent"), since)[1]
-  if not seen[identity] and sums.jobs > 0 then
+  local identity = ("%s %s %s"):format(store.inode, owner.user, owner.host)
+  local sums = store:run((SUMS:gsub("%$(%l+)", PARTS[store.version])), since)[1]
+  local reserved, waited = reservations.sum(store, since, released)
+  sums.gpu_hours, sums.waited = sums.gpu_hours + reserved, sums.waited + waited
+  if not seen[identity] and (sums.jobs > 0 or reserved > 0) then
     local row = tables.group(by_user, tostring(owner.user))
     for name, amount in pairs(sums) do
       row[name] = (row[name] or 0) + amount
@@ -90,9 +96,10 @@ end
 
 ---@param folders string[]
 ---@param since number Seconds since 1970.
+---@param released table<string, number> By id: when root has ended some reservations.
 ---@return cudev.ReportRow[] rows The user with the most GPU-hours first.
 ---@return string[] problems One for each folder that could not be read.
-function report.sum(folders, since)
+function report.sum(folders, since, released)
   local by_user, seen, problems = {}, {}, {}
   local function try(work, ...)
     local result, problem = failure.catch(work, ...)
@@ -101,7 +108,7 @@ function report.sum(folders, since)
   end
   for _, named in ipairs(folders) do
     for _, folder in ipairs(try(stores_in, named) or {}) do
-      try(add_store, folder, since, by_user, seen)
+      try(add_store, folder, since, released, by_user, seen)
     end
   end
   local rows = tables.map(tables.keys(by_user), function(user)
@@ -120,17 +127,35 @@ function report.sum(folders, since)
 end
 
 ---@param is_replayed boolean Whether jobs on a replayed machine count too.
+---@param released table<string, number>
 ---@return number hours This user's, of the last seven days.
-function report.own_gpu_hours(is_replayed)
+function report.own_gpu_hours(is_replayed, released)
   local folder = failure.catch(require("cudev.store.folder"))
   local store <close> = folder and files.exists(folder .. "/jobs.db") and Store.read_only(folder)
   if not store then
     return 0
   end
   local start = system.wall_clock() - 7 * 86400
-  local sql =
-    "SELECT total(weight * (seen - max(started, ?)) * %s) / 3600 FROM tries WHERE seen > ? AND (is_counted OR ?)"
-  return store:value(sql:format(running_part(store)), start, start, is_replayed)
+  local sql = [[SELECT total(weight * max(seen - max($begins, ?), 0) * $running) / 3600 FROM tries
+    WHERE seen > ? AND (is_counted OR ?)]]
+  local hours = store:value((sql:gsub("%$(%l+)", PARTS[store.version])), start, start, is_replayed)
+  return hours + reservations.sum(store, start, released)
+end
+
+---@return string[] stores Everyone's on this machine, in the usual place in each home.
+function report.all_stores()
+  local listed <close> =
+    require("cudev.util.child").start({ path = "getent", words = { "getent", "passwd" }, variables = {} })
+  listed:wait(system.steady_clock() + 10)
+  -- A directory service may list nobody.
+  local homes = tables.set(tables.map(system.list_folder("/home") or {}, function(name) return "/home/" .. name end))
+  for home in listed:output():gmatch(":(/[^:\n]*):[^:\n]*\n") do
+    homes[home] = true
+  end
+  return tables.map(tables.keys(homes), function(home)
+    local folder = ("%s/.local/state/cudev/%s"):format(home, system.host_name())
+    return select(3, system.inode_of(folder .. "/jobs.db")) == "file" and folder or nil
+  end)
 end
 
 ---Real use is all that counts, unless a store has none.
@@ -142,7 +167,8 @@ function report.tries(named)
     local store <close> = Store.read_only(folder)
     if store then
       local sql = [[SELECT tries.queued, started, seen, gpus, weight, command, note, %s, ? AS user
-        FROM tries JOIN jobs ON jobs.id = job WHERE is_counted = (SELECT max(is_counted) FROM tries) ORDER BY tries.id]]
+        FROM tries JOIN jobs ON jobs.id = job WHERE is_counted = (SELECT max(is_counted) FROM tries)
+        AND gpus != '' ORDER BY tries.id]]
       local rows = store:run(sql:format(store.version > 1 and "request, paused" or "NULL"), owner_of(store).user)
       for _, row in ipairs(rows) do
         row.command, row.request = store:decode(row.command), row.request and store:decode(row.request)

@@ -26,11 +26,11 @@ local tries = {}
 ---@param brief cudev.Brief
 local function add(store, id, brief)
   local record, folder = brief.record, brief.folders[#brief.folders]
-  local sql = [[INSERT INTO tries (job, lease, record, gpus, labels, weight, is_counted, queued, started, seen)
-    SELECT id, ?, ?, ?, ?, ?, ?, queued, ?, ? FROM jobs WHERE id = ?]]
+  local sql = [[INSERT INTO tries (job, lease, record, gpus, labels, weight, is_counted, queued, started, seen,
+    within) SELECT id, ?, ?, ?, ?, ?, ?, queued, ?, ?, ? FROM jobs WHERE id = ?]]
   local path, uuids, start = folder and folder .. "/" .. record.file, table.concat(record.gpus, ","), record.since / 1e6
-  local weight = #record.gpus * brief.fraction
-  store:run(sql, record.id, path, uuids, brief.labels, weight, brief.is_counted, start, start, id)
+  local weight, within = #record.gpus * brief.fraction, record.within[#record.within]
+  store:run(sql, record.id, path, uuids, brief.labels, weight, brief.is_counted, start, start, within, id)
   sql = [[UPDATE jobs SET state = 'running', reason = NULL, tries = tries + 1, last_try = last_insert_rowid(),
     has_log = line NOT NULL WHERE id = ?]]
   store:run(sql, id)
@@ -122,7 +122,7 @@ function tries.finish(store, id, lease, outcome, use)
   elseif use then
     tries.save_use(store, id, lease, use)
   end
-  if job.is_cancelled == 1 and outcome.state ~= "done" then
+  if job.is_cancelled == 1 and outcome.state ~= "done" and outcome.state ~= "cancelled" then
     outcome = { state = "cancelled", exit = outcome.exit, signal = outcome.signal }
   end
   local sql = "UPDATE tries SET outcome = ?, exit = ?, signal = ? WHERE id = ?"

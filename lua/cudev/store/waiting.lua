@@ -84,12 +84,13 @@ function waiting.impatient(store, context, now)
 end
 
 ---@param store cudev.Store
----@return string[] contexts Those that have queued jobs.
+---@return string[] contexts Those that have queued jobs, or --on-end lines to run.
 function waiting.contexts(store)
   -- It steps through the index from one to the next.
   local sql = [[WITH RECURSIVE contexts (name) AS (SELECT min(context) FROM jobs WHERE state = 'queued'
     UNION ALL SELECT (SELECT min(context) FROM jobs WHERE state = 'queued' AND context > name) FROM contexts
-    WHERE name NOT NULL) SELECT name FROM contexts WHERE name NOT NULL]]
+    WHERE name NOT NULL) SELECT name FROM contexts WHERE name NOT NULL
+    UNION SELECT context FROM jobs INDEXED BY jobs_to_tell WHERE is_on_end_due]]
   return tables.pluck(store:run(sql), "name")
 end
 
@@ -97,13 +98,17 @@ end
 ---@field environment table<string, string>
 ---@field umask integer
 ---@field machine string|table?
+---@field machine_json string?
 ---@field context table
 
 ---@param store cudev.Store
 ---@param id integer?
 ---@return cudev.Submitted?
 function waiting.submission(store, id)
-  local row = store:run("SELECT environment, umask, machine, context FROM submissions WHERE id = ?", id)[1]
+  local row = store:run(
+    "SELECT environment, umask, machine, machine AS machine_json, context FROM submissions WHERE id = ?",
+    id
+  )[1]
   for _, column in ipairs(row and { "environment", "machine", "context" } or {}) do
     row[column] = row[column] and store:decode(row[column])
   end
@@ -112,13 +117,45 @@ end
 
 ---@param store cudev.Store
 ---@param context string
----@return integer? submission That of one of its queued jobs.
-function waiting.any_submission(store, context)
-  return store:value("SELECT submission FROM jobs WHERE state = 'queued' AND context = ? LIMIT 1", context)
+---@return { submission: integer?, request: string? } job One that its dispatcher has work with; empty if there is none.
+function waiting.any_job(store, context)
+  local sql = [[SELECT submission, request FROM jobs WHERE state = 'queued' AND context = ?
+    UNION ALL SELECT submission, request FROM jobs INDEXED BY jobs_to_tell WHERE is_on_end_due AND context = ? LIMIT 1]]
+  return store:run(sql, context, context)[1] or {}
+end
+
+---Takes the jobs that ended first among those whose --on-end line has yet to run. It is for a transaction.
+---@param store cudev.Store
+---@param context string
+---@param most integer
+---@return table[] rows Each with its `submitted`.
+function waiting.take_on_end(store, context, most)
+  local sql =
+    [[SELECT jobs.id, state, command, note, cwd, on_end, submission, exit, signal FROM jobs INDEXED BY jobs_to_tell
+    LEFT JOIN tries ON tries.id = last_try WHERE is_on_end_due AND context = ? ORDER BY ended LIMIT ?]]
+  local rows = store:run(sql, context, most)
+  for _, row in ipairs(rows) do
+    row.submitted = waiting.submission(store, row.submission)
+  end
+  store:run("UPDATE jobs SET is_on_end_due = 0, has_log = 1 WHERE id IN ?", tables.pluck(rows, "id"))
+  require("cudev.store.queue").forget_done(store, tables.pluck(rows, "id"))
+  return rows
 end
 
 ---@param store cudev.Store
----@return integer[] ids
-function waiting.all_ids(store) return tables.pluck(store:run("SELECT id FROM jobs WHERE state = 'queued'"), "id") end
+---@param context string
+---@return boolean
+function waiting.has_on_end(store, context)
+  local sql = "SELECT id FROM jobs INDEXED BY jobs_to_tell WHERE is_on_end_due AND context = ? LIMIT 1"
+  return store:value(sql, context) ~= nil
+end
+
+---@param store cudev.Store
+---@param context string? By default, of all.
+---@return integer[] ids Of the queued jobs.
+function waiting.all_ids(store, context)
+  local sql = "SELECT id FROM jobs WHERE state = 'queued'" .. (context and " AND context = ?" or "")
+  return tables.pluck(store:run(sql, context), "id")
+end
 
 return waiting

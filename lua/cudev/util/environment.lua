@@ -60,4 +60,7 @@ function environment.get(name)
   end
 end
 
+---@return string path
+function environment.site_config() return environment.get("CUDEV_SITE_CONFIG") or "/etc/cudev/config.lua" end
+
 return environment

@@ -51,8 +51,8 @@ function processes.find(pid)
   return { pid = pid, parent = tonumber(parent), session = tonumber(session), started = tonumber(started) }
 end
 
----@return integer? pid This process's parent.
-function processes.own_parent() return (processes.find(system.pid()) or {}).parent end
+---@return integer pid
+function processes.own_parent() return (processes.find(system.pid()) or {}).parent or 0 end
 
 ---@return string id Of this start of the machine.
 function processes.boot() return require("cudev.util.files").first_line("/proc/sys/kernel/random/boot_id") or "" end
@@ -67,6 +67,10 @@ end
 function processes.is_thread(pid)
   return tonumber((processes.read(pid, "status") or ""):match("\nTgid:%s*(%d+)") or pid) ~= pid
 end
+
+---@param pid integer
+---@return integer? uid
+function processes.user_of(pid) return math.tointeger((processes.read(pid, "status") or ""):match("\nUid:%s*(%d+)")) end
 
 ---@return string name It tells this process's session from every other, before and since.
 function processes.own_session()

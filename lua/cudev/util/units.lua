@@ -52,7 +52,25 @@ end
 
 local SECONDS = { [""] = 1, ms = 0.001, s = 1, m = 60, min = 60, h = 3600, d = 86400 }
 
----@param value any Seconds, or text such as "90s", "10m", "4h" or "forever".
+---@param value any
+---@return number? seconds Of "1h30m", or of "48:00:00" and "2-00:00:00" as Slurm has them.
+local function in_parts(value)
+  local spelt, total, last = #tostring(value) <= 64 and tostring(value):lower():gsub("%s", "") or "", 0, math.huge
+  local days, clock = spelt:match("^(%d+)%-(.*)$")
+  local hours, minutes, seconds = (clock or spelt):match("^(%d+):([0-5]%d):([0-5]%d)$")
+  if hours then
+    return (tonumber(days) or 0) * 86400.0 + hours * 3600.0 + minutes * 60 + seconds
+  end
+  local rest = spelt:gsub("(%d+)(%a+)", function(amount, unit)
+    if (SECONDS[unit] or last) < last then
+      total, last = total + amount * 1.0 * SECONDS[unit], SECONDS[unit]
+      return ""
+    end
+  end)
+  return rest == "" and spelt ~= "" and total or nil
+end
+
+---@param value any Seconds, or text such as "90s", "4h", "1h30m", "48:00:00" or "forever".
 ---@return number? seconds
 ---@return string? cause
 function units.duration(value)
@@ -60,7 +78,8 @@ function units.duration(value)
   if value == "forever" then
     return math.huge
   elseif not (amount and SECONDS[unit]) then
-    return nil, shown(value) .. " is not a duration such as 90s, 10m or 4h"
+    local seconds = in_parts(value)
+    return seconds, not seconds and shown(value) .. " is not a duration such as 90s, 1h30m or 48:00:00" or nil
   end
   return (amount + 0.0) * SECONDS[unit]
 end
@@ -114,6 +133,17 @@ function units.format_size(bytes)
     end
   end
   return bytes .. " bytes"
+end
+
+---@param bytes integer
+---@return string spelt In the largest unit that needs no rounding.
+function units.format_exact_size(bytes)
+  for power = #PREFIXES, 1, -1 do
+    if bytes > 0 and bytes % (1 << 10 * power) == 0 then
+      return (bytes >> 10 * power) .. PREFIXES:sub(power, power):upper()
+    end
+  end
+  return bytes .. "B"
 end
 
 ---@param seconds number

@@ -59,15 +59,16 @@ return {
     },
     {
       'cudev.submit{ command = { "python", "train.py" }, … }',
-      'Queues a job, and gives its number. It takes the options of a lease but for functions, and `["for"]`, `after`, \z
-        `retries`, `first` and `format`, as the flags of `cudev submit`.'
+      'Queues a job, and gives its number. It takes the options of a lease but for functions, and the other flags of \z
+        `cudev submit`, such as `["for"]`, `after_any` and `on_end`.'
         .. FAILS
         .. "the codes of `cudev.pick`, or `UNSUPPORTED` where the `cudev` command is not on the `PATH`.",
     },
     {
-      "cudev.jobs()",
-      "All your jobs, by number: `{ id, state, command, note, cwd, gpus, submitted, started, ended, exit, signal, \z
-        tries, log, reason, peak_memory, mean_utilization, energy }`." .. FAILS .. "`BAD_INPUT` or `IO`.",
+      'cudev.jobs{ since = "7d" }',
+      "Your jobs by number, as `cudev jobs --json` has them. `since` may be left out; a number is a Unix time."
+        .. FAILS
+        .. "`BAD_INPUT` or `IO`.",
     },
     { "cudev.device_count()", "0 with no driver or GPU. This and the next four start CUDA, and make no context." },
     { 'cudev.devices{ min_cc = "7.5" }', "A list of Device; the option may be left out." },

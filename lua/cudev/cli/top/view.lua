@@ -193,6 +193,9 @@ end
 local function use_part(scene, width)
   local uses, minor, on_gpu = {}, {}, status.by_gpu(scene.status.leases)
   for _, gpu in ipairs(gpus.with_slices(scene.status)) do
+    for _, closure in ipairs(status.closures(scene.status, gpu)) do
+      table.insert(uses, { gpu = gpu, mark = closure, words = "" })
+    end
     add_uses(gpu, on_gpu[gpu.uuid] or {}, uses, minor)
   end
   local heading = USE_ROW:format("GPU ", "USER    ", "PID", "MEMORY", "LOAD", cell("LEASE", 21), "COMMAND")

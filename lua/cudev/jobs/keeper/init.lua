@@ -141,6 +141,8 @@ function Keeper:publish()
   local values = {
     state = notes.state,
     pid_start = notes.started or 0,
+    priority = notes.priority,
+    new_note = notes.note,
     deadline = on_the_wall(notes.limit and system.steady_clock() + self:time_left(), record.deadline),
     idle_since = on_the_wall(notes.usage.idle_since, record.idle_since),
   }
@@ -203,12 +205,14 @@ end
 
 ---@param line string One that was written to the lease's bell.
 function Keeper:obey(line)
-  local seconds = tonumber(line:match("^limit (%S+)$") or "")
-  if line == "cancel" then
-    self.notes.is_cancelled = true
-    self:happen("stopped", "it was cancelled")
-  elseif seconds then
-    self.notes.limit = seconds
+  local word, value = line:match("^(%l*) ?(.*)$")
+  if word == "cancel" then
+    self.notes.is_cancelled, self.notes.cancelled_by = true, value ~= "" and value:sub(1, 80) or nil
+    self:happen("stopped", "it was cancelled" .. (value ~= "" and " by " .. self.notes.cancelled_by or ""))
+  elseif word == "limit" then
+    self.notes.limit = tonumber(value) or self.notes.limit
+  elseif word == "priority" or word == "note" then
+    self.notes[word] = value:sub(1, 200)
   elseif self.placement then
     self:try(self.placement.obey, self.placement, line)
   end

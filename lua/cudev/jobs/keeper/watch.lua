@@ -132,7 +132,7 @@ function Watch:sample(timeout, is_paused)
   if self.account and self.samples % SAMPLES_FOR_A_RENEWAL == 0 then
     self.account:keep()
   end
-  if not self.brief.indexes[1] then
+  if not (self.brief.indexes[1] or next(self.brief.others)) then
     self.usage.sampled_at = system.steady_clock()
     return nil
   end
