@@ -63,9 +63,9 @@ describe("the Lua modules", function()
   )
 end)
 
-describe("the files of the core and the backends", function()
+describe("the files of the backends, the core and the bindings", function()
   it("include and call one another in no circle", function()
-    local needs = dependencies("src/base src/backend src/core/memory src/core/formats src/core/compute")
+    local needs = dependencies("src/base src/backend src/core src/lua")
     assert.is_true(needs["backend/cuda/launch"]["backend/cuda/context"], "calls are not seen")
     local lines = {}
     for unit, needed in pairs(needs) do

@@ -4,57 +4,10 @@
 
 #include "lua/binding.h"
 
-const char CUDEV_ARRAY[] = "cudev.Array";
-
 /* Open or not. */
 static cudev_lua_array *check_any(lua_State *L, int index)
 {
     return cudev_lua_check_tagged(L, index, CUDEV_ARRAY);
-}
-
-cudev_lua_array *cudev_lua_push_array(lua_State *L, const cudev_shape *shape)
-{
-    cudev_lua_array *shaped =
-        lua_newuserdatauv(L, sizeof *shaped + (size_t)shape->ndim * sizeof *shape->dims, 0);
-    *shaped = (cudev_lua_array){.tag = CUDEV_ARRAY, .ndim = shape->ndim};
-    for (int i = 0; i < shape->ndim; i++)
-        shaped->dims[i] = shape->dims[i];
-    luaL_setmetatable(L, CUDEV_ARRAY);
-    return shaped;
-}
-
-cudev_status cudev_lua_new_array(lua_State *L, int owner, cudev_dtype dtype, const cudev_shape *shape,
-                                 cudev_lifetime lifetime, cudev_array **out, cudev_error *err)
-{
-    int64_t count;
-    *out = &cudev_lua_push_array(L, shape)->array;
-    if (!cudev_shape_count(shape, dtype, &count))
-        return cudev_error_set(err, CUDEV_OUT_OF_MEMORY, "the array's length in bytes overflows");
-    return cudev_lua_allocate(L, owner, dtype, count, lifetime, *out, err);
-}
-
-int cudev_lua_array_or_failure(lua_State *L, cudev_status status, const cudev_error *err)
-{
-    if (status == CUDEV_OK)
-        return 1;
-    cudev_array_close(&check_any(L, -1)->array);
-    return cudev_lua_fail(L, err);
-}
-
-cudev_lua_array *cudev_lua_check_shaped(lua_State *L, int index)
-{
-    cudev_lua_array *shaped = check_any(L, index);
-    const cudev_array *array = &shaped->array;
-    if (!cudev_array_is_open(array))
-        luaL_argerror(L, index, cudev_array_why_closed(array));
-    cudev_lua_check_not_inherited(L, cudev_array_manager(array));
-    return shaped;
-}
-
-void cudev_lua_shape_of(const cudev_lua_array *array, cudev_shape *shape)
-{
-    shape->ndim = array->ndim;
-    memcpy(shape->dims, array->dims, (size_t)array->ndim * sizeof *shape->dims);
 }
 
 static int close_array(lua_State *L)

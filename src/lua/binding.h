@@ -108,7 +108,26 @@ void cudev_lua_push_device(lua_State *L, int ordinal);
 /* From anything that cudev.device takes. */
 cudev_status cudev_lua_to_ordinal(lua_State *L, int index, int *ordinal, cudev_error *err);
 
-/* manager.c */
+/* objects.c */
+
+typedef struct {
+    const char *tag;
+    cudev_manager *manager; /* NULL once closed */
+} cudev_lua_manager;
+
+typedef struct {
+    const char *tag;
+    cudev_array array;
+    int ndim;
+    int64_t dims[];
+} cudev_lua_array;
+
+/* Its user values keep its inputs alive. It owns nothing else, so it needs no finaliser. */
+typedef struct {
+    const char *tag;
+    cudev_expression node;
+    cudev_expression leaves[]; /* for the inputs that are arrays or numbers */
+} cudev_lua_expression;
 
 cudev_manager *cudev_lua_check_manager(lua_State *L, int index);
 
@@ -121,29 +140,8 @@ void cudev_lua_push_manager(lua_State *L, const cudev_manager *manager);
 /* Raises in a forked child. */
 void cudev_lua_check_not_inherited(lua_State *L, const cudev_manager *manager);
 
-/* Allocates from the manager of the Manager, Array, Expression or Matrix at `owner`, running Lua's collector
- * when due. */
-cudev_status cudev_lua_allocate(lua_State *L, int owner, cudev_dtype dtype, int64_t count,
-                                cudev_lifetime lifetime, cudev_array *out, cudev_error *err);
-
-/* array.c */
-
-typedef struct {
-    const char *tag;
-    cudev_array array;
-    int ndim;
-    int64_t dims[];
-} cudev_lua_array;
-
 /* Pushes a closed Array. */
 cudev_lua_array *cudev_lua_push_array(lua_State *L, const cudev_shape *shape);
-
-/* Pushes an Array and allocates for it, as cudev_lua_allocate does. */
-cudev_status cudev_lua_new_array(lua_State *L, int owner, cudev_dtype dtype, const cudev_shape *shape,
-                                 cudev_lifetime lifetime, cudev_array **out, cudev_error *err);
-
-/* Returns the Array on top of the stack or, after a failure, closes it and returns the failure. */
-int cudev_lua_array_or_failure(lua_State *L, cudev_status status, const cudev_error *err);
 
 cudev_lua_array *cudev_lua_check_shaped(lua_State *L, int index);
 static inline cudev_array *cudev_lua_check_array(lua_State *L, int index)
@@ -152,10 +150,25 @@ static inline cudev_array *cudev_lua_check_array(lua_State *L, int index)
 }
 void cudev_lua_shape_of(const cudev_lua_array *array, cudev_shape *shape);
 
-/* expression.c */
-
 /* An Expression, or an Array as one, for which it uses `room`. The result's `array` is open. */
 cudev_expression *cudev_lua_check_expression(lua_State *L, int index, cudev_expression *room);
+
+cudev_sparse *cudev_lua_check_matrix(lua_State *L, int index);
+
+/* allocate.c: `owner` is the index of a Manager, or of an Array, Expression or Matrix of one. */
+
+/* Runs Lua's collector, and returns the manager. */
+cudev_manager *cudev_lua_collect_garbage(lua_State *L, int owner);
+
+cudev_status cudev_lua_allocate(lua_State *L, int owner, cudev_dtype dtype, int64_t count,
+                                cudev_lifetime lifetime, cudev_array *out, cudev_error *err);
+
+/* Pushes an Array and allocates for it. */
+cudev_status cudev_lua_new_array(lua_State *L, int owner, cudev_dtype dtype, const cudev_shape *shape,
+                                 cudev_lifetime lifetime, cudev_array **out, cudev_error *err);
+
+/* Returns the Array on top of the stack or, after a failure, closes it and returns the failure. */
+int cudev_lua_array_or_failure(lua_State *L, cudev_status status, const cudev_error *err);
 
 /* values.c */
 
@@ -177,12 +190,14 @@ void *cudev_lua_download(lua_State *L, int index);
 /* Pushes the nested table of those elements. */
 void cudev_lua_push_nested(lua_State *L, const cudev_shape *shape, cudev_dtype dtype, const void *data);
 
-/* reduce.c */
+/* answers.c */
 
 void cudev_lua_push_stats(lua_State *L, cudev_dtype dtype, const cudev_stats *stats);
 
 /* `dtype` is the input's. */
 void cudev_lua_push_answer(lua_State *L, cudev_op op, cudev_dtype dtype, const cudev_answer *answer);
+
+/* reduce.c */
 
 /* Adds every reduction to the table of methods on top of the stack. */
 void cudev_lua_add_reductions(lua_State *L);
@@ -205,9 +220,10 @@ void cudev_lua_push_type(lua_State *L, cudev_dtype dtype, int ndim, const int64_
 /* Pushes an expression in the usual notation. */
 void cudev_lua_push_notation(lua_State *L, const cudev_expression *expression);
 
-/* matrix.c */
+/* descriptors.c */
 
-cudev_sparse *cudev_lua_check_matrix(lua_State *L, int index);
+/* Takes a number, or an open Lua file. */
+int cudev_lua_check_descriptor(lua_State *L, int index);
 
 /* Methods that other files add to the Manager and the Array. */
 extern const luaL_Reg cudev_lua_manager_arrays[], cudev_lua_manager_matrices[], cudev_lua_manager_imports[];
@@ -230,6 +246,11 @@ void cudev_lua_open_probe(lua_State *L);
 void cudev_lua_open_ledger(lua_State *L);
 void cudev_lua_open_system(lua_State *L);
 void cudev_lua_open_sandbox(lua_State *L);
+
+/* These add to core.system, which is on top of the stack. */
+void cudev_lua_open_process(lua_State *L);
+void cudev_lua_open_descriptors(lua_State *L);
+void cudev_lua_open_limits(lua_State *L);
 
 __attribute__((visibility("default"))) int luaopen_cudev_core(lua_State *L);
 

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "lua/binding.h"
-#include "lua/process.h"
 
 int cudev_lua_check_descriptor(lua_State *L, int index)
 {

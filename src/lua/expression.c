@@ -4,33 +4,9 @@
 
 #include "lua/binding.h"
 
-const char CUDEV_EXPRESSION[] = "cudev.Expression";
-
-/* Its user values keep its inputs alive. It owns nothing else, so it needs no finaliser. */
-typedef struct {
-    const char *tag;
-    cudev_expression node;
-    cudev_expression leaves[]; /* for the inputs that are arrays or numbers */
-} handle;
-
 static cudev_expression *check_any(lua_State *L, int index)
 {
-    return &((handle *)cudev_lua_check_tagged(L, index, CUDEV_EXPRESSION))->node;
-}
-
-cudev_expression *cudev_lua_check_expression(lua_State *L, int index, cudev_expression *room)
-{
-    handle *expression = cudev_lua_test_tagged(L, index, CUDEV_EXPRESSION);
-    if (!expression) {
-        const cudev_lua_array *shaped = cudev_lua_check_shaped(L, index);
-        *room = cudev_expression_of_array(&shaped->array, shaped->ndim, shaped->dims);
-        return room;
-    }
-    const cudev_array *array = expression->node.array;
-    if (!cudev_array_is_open(array))
-        luaL_error(L, "an operand cannot be read: %s", cudev_array_why_closed(array));
-    cudev_lua_check_not_inherited(L, cudev_array_manager(array));
-    return &expression->node;
+    return &((cudev_lua_expression *)cudev_lua_check_tagged(L, index, CUDEV_EXPRESSION))->node;
 }
 
 static cudev_expression *check_operand(lua_State *L, int index, cudev_expression *room)
@@ -50,10 +26,11 @@ static cudev_expression *check_operand(lua_State *L, int index, cudev_expression
 }
 
 /* Pushes a userdata that holds the first arguments, and is no Expression until `finish`. */
-static handle *push_unfinished(lua_State *L, int inputs)
+static cudev_lua_expression *push_unfinished(lua_State *L, int inputs)
 {
     lua_settop(L, inputs);
-    handle *made = lua_newuserdatauv(L, sizeof *made + (size_t)inputs * sizeof *made->leaves, inputs);
+    cudev_lua_expression *made =
+        lua_newuserdatauv(L, sizeof *made + (size_t)inputs * sizeof *made->leaves, inputs);
     made->tag = NULL;
     for (int i = 1; i <= inputs; i++) {
         lua_pushvalue(L, i);
@@ -62,7 +39,7 @@ static handle *push_unfinished(lua_State *L, int inputs)
     return made;
 }
 
-static int finish(lua_State *L, handle *made, cudev_status status, const cudev_error *err)
+static int finish(lua_State *L, cudev_lua_expression *made, cudev_status status, const cudev_error *err)
 {
     cudev_lua_require_ok(L, status, err);
     made->tag = CUDEV_EXPRESSION;
@@ -77,7 +54,7 @@ static int apply(lua_State *L)
     const cudev_operation_info *info = &cudev_operations[operation];
     if (!info->symbol) /* Lua gives a unary operator its operand twice */
         cudev_lua_check_no_more(L, info->inputs);
-    handle *made = push_unfinished(L, info->inputs);
+    cudev_lua_expression *made = push_unfinished(L, info->inputs);
     cudev_expression *inputs[CUDEV_MOST_INPUTS];
     for (int i = 0; i < info->inputs; i++)
         inputs[i] = check_operand(L, i + 1, &made->leaves[i]);
@@ -90,7 +67,7 @@ static int astype(lua_State *L)
     cudev_lua_check_no_more(L, 2);
     cudev_lua_check_expression(L, 1, &(cudev_expression){0});
     cudev_dtype dtype = cudev_lua_check_name(L, 2, "type", NULL, cudev_dtype_names);
-    handle *made = push_unfinished(L, 1);
+    cudev_lua_expression *made = push_unfinished(L, 1);
     const cudev_expression *input = cudev_lua_check_expression(L, 1, made->leaves);
     cudev_error err;
     return finish(L, made, cudev_expression_astype(input, dtype, &made->node, &err), &err);

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "lua/binding.h"
-#include "lua/process.h"
 
 enum { IOPRIO_OF_PROCESS = 1 };
 

@@ -6,73 +6,11 @@
 
 enum { RETURN_BUFFERS = 1, FIELDS = 2 };
 
-const char CUDEV_MANAGER[] = "cudev.Manager";
 static const char size_parser_key[] = "cudev.size_parser";
 
-typedef struct {
-    const char *tag;
-    cudev_manager *manager; /* NULL once closed */
-} handle;
-
-static handle *check_handle(lua_State *L, int index)
+static cudev_lua_manager *check_handle(lua_State *L, int index)
 {
     return cudev_lua_check_tagged(L, index, CUDEV_MANAGER);
-}
-
-void cudev_lua_check_not_inherited(lua_State *L, const cudev_manager *manager)
-{
-    if (cudev_manager_is_inherited(manager))
-        luaL_error(L, "the manager was opened before this process was forked, and the child cannot use it "
-                      "(UNSUPPORTED)");
-}
-
-cudev_manager *cudev_lua_check_manager(lua_State *L, int index)
-{
-    cudev_manager *manager = check_handle(L, index)->manager;
-    luaL_argcheck(L, manager, index, "the manager is closed");
-    cudev_lua_check_not_inherited(L, manager);
-    return manager;
-}
-
-cudev_manager *cudev_lua_to_manager(lua_State *L, int index)
-{
-    cudev_manager *manager = check_handle(L, index)->manager;
-    return manager && !cudev_manager_is_inherited(manager) ? manager : NULL;
-}
-
-void cudev_lua_push_manager(lua_State *L, const cudev_manager *manager)
-{
-    int ordinal = manager->ordinal;
-    cudev_lua_push_managers(L);
-    lua_rawgeti(L, -1, ordinal);
-    lua_remove(L, -2);
-}
-
-static cudev_manager *manager_of(lua_State *L, int owner)
-{
-    if (cudev_lua_test_tagged(L, owner, CUDEV_MANAGER))
-        return cudev_lua_check_manager(L, owner);
-    if (luaL_testudata(L, owner, CUDEV_MATRIX))
-        return cudev_array_manager(&cudev_lua_check_matrix(L, owner)->values);
-    cudev_expression room;
-    return cudev_array_manager(cudev_lua_check_expression(L, owner, &room)->array);
-}
-
-static cudev_manager *collect_garbage(lua_State *L, int owner)
-{
-    lua_gc(L, LUA_GCCOLLECT);
-    cudev_manager *manager = manager_of(L, owner);
-    cudev_manager_note_collection(manager);
-    return manager;
-}
-
-cudev_status cudev_lua_allocate(lua_State *L, int owner, cudev_dtype dtype, int64_t count,
-                                cudev_lifetime lifetime, cudev_array *out, cudev_error *err)
-{
-    cudev_status status = cudev_array_new(manager_of(L, owner), dtype, count, lifetime, out, err);
-    if (status == CUDEV_OUT_OF_MEMORY)
-        status = cudev_array_new(collect_garbage(L, owner), dtype, count, lifetime, out, err);
-    return status;
 }
 
 static int close_manager(lua_State *L)
@@ -92,10 +30,10 @@ static int close_manager(lua_State *L)
 }
 
 /* Pushes a Manager that is not open yet. Its fields can be read even after it is closed. */
-static handle *push_unopened(lua_State *L, int ordinal)
+static cudev_lua_manager *push_unopened(lua_State *L, int ordinal)
 {
-    handle *unopened = lua_newuserdatauv(L, sizeof *unopened, 2);
-    *unopened = (handle){.tag = CUDEV_MANAGER};
+    cudev_lua_manager *unopened = lua_newuserdatauv(L, sizeof *unopened, 2);
+    *unopened = (cudev_lua_manager){.tag = CUDEV_MANAGER};
     luaL_setmetatable(L, CUDEV_MANAGER);
     lua_newtable(L);
     lua_setiuservalue(L, -2, RETURN_BUFFERS);
@@ -132,7 +70,7 @@ static int open_manager(lua_State *L)
         return cudev_lua_fail(L, &err);
     }
 
-    handle *opened = push_unopened(L, ordinal);
+    cudev_lua_manager *opened = push_unopened(L, ordinal);
     cudev_backend *backend = cudev_lua_backend(L);
     if (cudev_device_check_usable(backend, ordinal, &err) != CUDEV_OK ||
         cudev_manager_open(backend, ordinal, &opened->manager, &err) != CUDEV_OK) {
@@ -300,7 +238,7 @@ static int collect(lua_State *L)
 {
     cudev_lua_check_no_more(L, 1);
     cudev_usage before = cudev_manager_usage(cudev_lua_check_manager(L, 1));
-    cudev_manager *manager = collect_garbage(L, 1);
+    cudev_manager *manager = cudev_lua_collect_garbage(L, 1);
     cudev_manager_trim(manager);
     cudev_usage after = cudev_manager_usage(manager);
     size_t held_before = before.live + before.cached, held_after = after.live + after.cached;

@@ -4,14 +4,6 @@
 #include "core/formats/matrix_market.h"
 #include "lua/binding.h"
 
-cudev_sparse *cudev_lua_check_matrix(lua_State *L, int index)
-{
-    cudev_sparse *matrix = luaL_checkudata(L, index, CUDEV_MATRIX);
-    luaL_argcheck(L, cudev_array_is_open(&matrix->values), index, "the matrix or its manager is closed");
-    cudev_lua_check_not_inherited(L, cudev_array_manager(&matrix->values));
-    return matrix;
-}
-
 static cudev_status build(lua_State *L, cudev_sparse *matrix, cudev_host_csr *csr, cudev_dtype dtype,
                           cudev_error *err)
 {

@@ -1,6 +1,4 @@
 /* The calls of core.system that start, watch and signal processes, and that change this one. */
-#include "lua/process.h"
-
 #include <limits.h>
 #include <signal.h>
 #include <sys/prctl.h>

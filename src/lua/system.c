@@ -14,7 +14,6 @@
 
 #include "base/clock.h"
 #include "lua/binding.h"
-#include "lua/process.h"
 
 static int push_number(lua_State *L, lua_Number number)
 {

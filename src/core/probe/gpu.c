@@ -1,4 +1,3 @@
-/* The readings of one GPU and of its MIG slices. */
 #include "core/probe/gpu.h"
 
 #include <limits.h>
@@ -8,15 +7,8 @@
 
 #include "base/arch.h"
 #include "base/attributes.h"
-
-bool cudev_probe_answered(probed_gpu *gpu, nvmlReturn_t result)
-{
-    bool unwell = result == NVML_ERROR_GPU_IS_LOST || result == NVML_ERROR_RESET_REQUIRED ||
-                  result == NVML_ERROR_INSUFFICIENT_POWER || result == NVML_ERROR_IRQ_ISSUE;
-    if (unwell && !gpu->ailment)
-        gpu->ailment = result;
-    return result == NVML_SUCCESS;
-}
+#include "core/probe/health.h"
+#include "core/probe/processes.h"
 
 /* False if there is no figure. */
 static bool report_memory(probed_gpu *gpu, cudev_report *report)
@@ -41,17 +33,6 @@ static bool report_memory_kind(probed_gpu *gpu, cudev_report *report)
         cudev_report_text(report, "memory_kind", "numa");
     else
         return false;
-    return true;
-}
-
-bool cudev_probe_location(const nvmlPciInfo_t *info, char text[CUDEV_PCI_TEXT])
-{
-    cudev_pci location;
-    cudev_error ignored;
-    if (cudev_pci_parse(info->busId, strnlen(info->busId, sizeof info->busId), &location, &ignored) !=
-        CUDEV_OK)
-        return false;
-    cudev_pci_format(&location, text);
     return true;
 }
 

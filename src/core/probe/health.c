@@ -1,7 +1,6 @@
-/* The readings that say whether a GPU is sound. */
-#include <limits.h>
+#include "core/probe/health.h"
 
-#include "core/probe/gpu.h"
+#include <limits.h>
 
 static void report_memory_faults(probed_gpu *gpu, cudev_report *report)
 {

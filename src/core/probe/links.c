@@ -1,9 +1,8 @@
-/* The matrix of links between GPUs, in the words of `nvidia-smi topo -m`. */
+#include "core/probe/links.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "core/probe/gpu.h"
 
 /* nvml.h's own limit keeps growing (36 by driver 610). */
 enum { MOST_NVLINKS = 64 };

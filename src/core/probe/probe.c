@@ -1,6 +1,10 @@
+#include "core/probe/probe.h"
+
 #include <stdlib.h>
 
 #include "core/probe/gpu.h"
+#include "core/probe/health.h"
+#include "core/probe/links.h"
 
 enum { MOST_GPUS = 1024 };
 

@@ -1,4 +1,5 @@
-/* The processes on a GPU. */
+#include "core/probe/processes.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,7 +7,6 @@
 
 #include "base/clock.h"
 #include "base/system.h"
-#include "core/probe/gpu.h"
 
 typedef nvmlReturn_t (*list_call)(nvmlDevice_t, unsigned *, nvmlProcessInfo_t *);
 
