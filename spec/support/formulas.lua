@@ -1,5 +1,6 @@
 -- Expressions in plain Lua, written from the manual's rules, and random ones.
--- A term is a number, or { dtype, values, actual }: what every element should be, and cudev's Array or Expression.
+-- A term is a number, or { dtype, is_mask, values, actual }: what every element should be, and cudev's Array or
+-- Expression.
 
 local compute = require("spec.support.compute")
 local cudev = require("cudev")
@@ -86,13 +87,13 @@ end
 local function operator(text) return assert(load("local a, b = ... return " .. text)) end
 
 for _, text in ipairs({ "a + b", "a - b", "a * b" }) do
-  define(text, 2, "same", operator(text), operator(text))
+  define(text, 2, "signed", operator(text), operator(text))
 end
 define("a / b", 2, "real", operator("a / b"), operator("a / b"))
 define("a // b", 2, "same", divide_down, operator("a // b"))
 define("a % b", 2, "same", function(...) return select(2, divide_down(...)) end, operator("a % b"))
 define("a ^ 2", 1, "real", operator("a * a"), operator("a ^ 2"))
-define("-a", 1, "same", operator("-a"), operator("-a"))
+define("-a", 1, "signed", operator("-a"), operator("-a"))
 define("a & b", 2, "logic", operator("a ~= 0 and b ~= 0"), operator("a & b"))
 define("a | b", 2, "logic", operator("a ~= 0 or b ~= 0"), operator("a | b"))
 define("a ~ b", 2, "logic", operator("(a == 0) ~= (b == 0)"), operator("a ~ b"))
@@ -124,6 +125,9 @@ local function working_type(rule, a, b)
   if type(a) == "number" then
     a, b = b, a
   end
+  if rule == "signed" and a.is_mask and (not b or math.type(b) == "integer" or type(b) == "table" and b.is_mask) then
+    return "i32"
+  end
   local dtype = FORMAT[a.dtype] and "f32" or a.dtype
   if type(b) == "table" then
     dtype = PROMOTED[dtype][FORMAT[b.dtype] and "f32" or b.dtype]
@@ -131,11 +135,23 @@ local function working_type(rule, a, b)
   return not is_real(dtype) and (rule == "real" or b and math.type(b) == "float") and "f64" or dtype
 end
 
+local function are_bits(...)
+  for _, term in ipairs({ ... }) do
+    if term ~= 0 and term ~= 1 and not (type(term) == "table" and term.is_mask) then
+      return false
+    end
+  end
+  return true
+end
+
 ---The term that an operation gives. Of two operands, one at most is a number.
 function formulas.apply(name, ...)
   local operation, terms, actuals, count = OPERATIONS[name], { ... }, {}, nil
   local working = working_type(operation.rule, select(name == "where" and 2 or 1, ...))
   local result = { dtype = operation.rule == "mask" and "u8" or working, values = {} }
+  result.is_mask = operation.rule == "mask"
+    or operation.rule == "logic"
+    or working == "u8" and are_bits(select(name == "where" and 2 or 1, ...))
   for i, term in ipairs(terms) do
     actuals[i] = type(term) == "table" and term.actual or term
     count = count or type(term) == "table" and #term.values

@@ -192,7 +192,7 @@ for _, backend in ipairs(helper.backends) do
         [i / i] = "f64",
         [u / 256] = "f64",
         [i:floor()] = "i32",
-        [i:gt(0) + 1] = "u8",
+        [i:gt(0) + 1] = "i32",
         [i:gt(0) * h] = "f32",
         [cudev.where(u, 1, 0)] = "i64",
         [cudev.where(u, 1, 0.5)] = "f64",
@@ -201,6 +201,41 @@ for _, backend in ipairs(helper.backends) do
         assert.equal(dtype, expression.dtype, tostring(expression))
       end
       assert.same({ { 44 }, { 1 } }, { values(u + 100), values(h:lt(1e300)) })
+    end)
+
+    it("add, subtract, multiply and negate masks in i32", function()
+      local x = array({ 1, -2, 3 }, "f32")
+      local up, down = x:gt(0), x:lt(0)
+      for _, signs in ipairs({
+        2 * up - 1,
+        up - down,
+        -down + up,
+        2 * ~down - 1,
+        1 - 2 * (down & down),
+        2 * cudev.maximum(up, x:gt(2)) - 1,
+        2 * cudev.where(up, up, 0):abs() - 1,
+      }) do
+        assert.same({ "i32", { 1, -1, 1 } }, { signs.dtype, values(signs) }, tostring(signs))
+      end
+      assert.same({ { -1, 0, -1 }, { 300, 0, 300 } }, { values(-up), values(up * 300) })
+      assert.same({ "i32", "i32" }, { (up * up).dtype, (up + up).dtype })
+    end)
+
+    it("leave a mask beside another type that type, and make a plain u8 array of one", function()
+      local x = array({ 1, -2, 3 }, "f32")
+      local up = x:gt(0)
+      local stored = array(up)
+      for expression, dtype in pairs({
+        [up * x] = "f32",
+        [up * 0.5] = "f64",
+        [up + array({ 1, 2, 3 }, "i64")] = "i64",
+        [up + stored] = "u8",
+        [up:astype("u8") - 1] = "u8",
+        [cudev.maximum(up, 200) + 100] = "u8",
+      }) do
+        assert.equal(dtype, expression.dtype, tostring(expression))
+      end
+      assert.same({ "u8", { 1, 255, 1 } }, { stored.dtype, values(2 * stored - 1) })
     end)
 
     it("read their arrays when they are used, and keep them until then", function()

@@ -115,14 +115,22 @@ static cudev_dtype promoted(cudev_dtype a, cudev_dtype b)
     return cudev_dtype_is_real(a) || cudev_dtype_is_real(b) ? CUDEV_F64 : CUDEV_I64;
 }
 
+/* In u8, 2 * mask - 1 would wrap. */
+static bool widens_masks(cudev_operation operation)
+{
+    return operation == CUDEV_ADD || operation == CUDEV_SUBTRACT || operation == CUDEV_MULTIPLY ||
+           operation == CUDEV_NEGATE;
+}
+
 static cudev_dtype working_type(cudev_operation operation, cudev_expression *const *inputs)
 {
     const cudev_operation_info *info = &cudev_operations[operation];
     cudev_dtype dtype = CUDEV_U8;
-    bool has_array = false, needs_real = info->rule == CUDEV_GIVES_REAL;
+    bool has_array = false, only_masks = true, needs_real = info->rule == CUDEV_GIVES_REAL;
     for (int i = info->rule == CUDEV_CHOOSES; i < info->inputs; i++) {
         if (inputs[i]->array) {
             has_array = true;
+            only_masks &= inputs[i]->is_mask;
             dtype = promoted(dtype, widened(inputs[i]->dtype));
         } else if (inputs[i]->dtype == CUDEV_F64) {
             needs_real = true;
@@ -130,7 +138,30 @@ static cudev_dtype working_type(cudev_operation operation, cudev_expression *con
     }
     if (needs_real && !cudev_dtype_is_real(dtype))
         return CUDEV_F64;
-    return has_array ? dtype : CUDEV_I64;
+    if (!has_array)
+        return CUDEV_I64;
+    return only_masks && widens_masks(operation) ? CUDEV_I32 : dtype;
+}
+
+static bool is_zero_or_one(const cudev_expression *input)
+{
+    if (input->array)
+        return input->is_mask;
+    return cudev_dtype_load(input->dtype, &input->number, 0).integer <= 1;
+}
+
+/* What stays in u8 and starts from 0 and 1 alone, such as the maximum of two masks, is a mask too. */
+static bool is_mask(const cudev_expression *node)
+{
+    const cudev_operation_info *info = &cudev_operations[node->operation];
+    if (info->rule == CUDEV_GIVES_MASK || info->rule == CUDEV_TAKES_MASKS)
+        return true;
+    if (node->dtype != CUDEV_U8)
+        return false;
+    for (int i = info->rule == CUDEV_CHOOSES; i < info->inputs; i++)
+        if (!is_zero_or_one(node->inputs[i]))
+            return false;
+    return true;
 }
 
 static cudev_status give_type(cudev_expression *number, cudev_dtype dtype, cudev_error *err)
@@ -251,6 +282,7 @@ cudev_status cudev_expression_apply(cudev_operation operation, cudev_expression 
             CUDEV_TRY(give_type(inputs[i], working, err));
         out->inputs[i] = inputs[i];
     }
+    out->is_mask = is_mask(out);
     return complete(out, err);
 }
 

@@ -8,6 +8,7 @@
 typedef struct cudev_expression {
     cudev_operation operation; /* CUDEV_READ_ALL for an array */
     cudev_dtype working, dtype;
+    bool is_mask;   /* a u8 that is known to be 0 or 1, which no array is */
     int most_steps; /* counting a part that is used twice perhaps twice */
     const struct cudev_expression *inputs[CUDEV_MOST_INPUTS];
     const cudev_array *array; /* one of those that it reads; NULL for a number */
@@ -20,14 +21,14 @@ typedef struct cudev_expression {
 static inline cudev_expression cudev_expression_of_array(const cudev_array *array, int ndim,
                                                          const int64_t *dims)
 {
-    return (cudev_expression){CUDEV_READ_ALL, array->dtype, array->dtype, 1,
+    return (cudev_expression){CUDEV_READ_ALL, array->dtype, array->dtype, .most_steps = 1,
                               .array = array, .ndim = ndim, .dims = dims, .count = array->count};
 }
 
 /* An i64 or an f64, until an operation gives it a type. */
 static inline cudev_expression cudev_expression_of_number(cudev_dtype dtype, cudev_scalar number)
 {
-    return (cudev_expression){CUDEV_NUMBER, dtype, dtype, 1, .number = number};
+    return (cudev_expression){CUDEV_NUMBER, dtype, dtype, .most_steps = 1, .number = number};
 }
 
 /* Changes those of the inputs that are numbers. Each other input's `array` must be open. */

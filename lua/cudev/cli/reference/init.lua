@@ -281,7 +281,8 @@ return {
     },
     {
       "e:lt(y), e:le(y), e:gt(y), e:ge(y), e:eq(y), e:ne(y), e:isnan(), e:isfinite()",
-      "Masks: u8 that are 0 or 1. Lua's bitwise operators combine them, and take any u8 but 0 as true.",
+      "Masks: u8 that are 0 or 1. Lua's bitwise operators combine them, and take any u8 but 0 as true. \z
+        `+`, `-` and `*` give i32 for masks and Lua integers.",
     },
     {
       "e:astype(dtype)",
