@@ -34,7 +34,7 @@ local function solve(m, A, b, options)
   local inverse <close> = inverse_diagonal(A)
   local x = assert(m:zeros(n, A.dtype))
   local r <close> = assert(m:scratch(n, A.dtype)):copy(b)
-  local z = r * inverse -- never stored: each use reads r as it is then
+  local z = (r * inverse):live() -- never stored: each use reads r as it is then
   local p <close> = assert(m:array(z))
   local q <close> = assert(m:scratch(n, A.dtype))
 

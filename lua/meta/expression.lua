@@ -30,6 +30,7 @@
 ---@field eq fun(self: cudev.Expression, other: cudev.Operand): cudev.Expression
 ---@field ne fun(self: cudev.Expression, other: cudev.Operand): cudev.Expression
 ---@field astype fun(self: cudev.Expression, dtype: cudev.Dtype): cudev.Expression
+---@field live fun(self: cudev.Expression): cudev.Expression
 ---@operator len: integer
 ---@operator add(cudev.Operand): cudev.Expression
 ---@operator sub(cudev.Operand): cudev.Expression

@@ -81,6 +81,15 @@ describe("with the real NVRTC", function()
     assert.equal(7, #entries(cache))
   end)
 
+  it("a call of a user's kernel makes the expressions of its arrays stale, and no others", function()
+    local code = [[
+      local given, other = x + 1, m:zeros(8, "f32") + 1
+      assert(m:kernel("__global__ void k(float *x) { x[0] = 1; }", "k", { "f32*" }))({ blocks = 1, threads = 1 }, x)
+      print((pcall(other.sum, other)), pcall(given.sum, given))
+    ]]
+    assert.matches("^true\tfalse\tthe expression is stale", run(code))
+  end)
+
   it("a new number, length or array compiles and loads nothing", function()
     local driver, cache = driver_of(9, 0), helper.path()
     run(

@@ -125,6 +125,9 @@ workloads.express = {
     a:max({ async = true }) -- never waited for
     local shifted <close> = must(m:array(a - row + 1))
     m:time(function() shifted:copy(shifted * row) end)
+    local first = shifted:slice(1, 1) + 0
+    shifted[3] = shifted[3] -- in the middle of what was last written as one
+    assert(first:sum() == 1)
 
     local kernel = must(m:kernel("", "k", { "f32*" }))
     local _, message = pcall(kernel, { blocks = 1, threads = 1 }, row)

@@ -1,6 +1,7 @@
 -- What was written for the released cudev, and by it, against this cudev.
 
 local Desk = require("spec.support.desk")
+local compute = require("spec.support.compute")
 local examples = require("spec.release.examples")
 local helper = require("spec.support.helper")
 local json = require("dkjson")
@@ -28,6 +29,16 @@ describe("of the released cudev", function()
       end
     end
     assert.is_true(count > 15)
+  end)
+
+  it("examples/cg.lua names the changelog's step, and runs with it", function()
+    local source = helper.read(released.build() .. "/examples/cg.lua")
+    local matrix = helper.write("%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 4\n2 1 1\n2 2 3\n")
+    local function run(code) return compute.run_example(helper.backends.replay, helper.write(code, "cg.lua"), matrix) end
+    finally(compute.finish)
+    assert.matches("e:live()", run(source).stderr, 1, true)
+    local upgraded = run((source:gsub("z = r %* inverse", "z = (r * inverse):live()")))
+    assert.matches("\n2 iterations", upgraded.stdout, upgraded.stderr)
   end)
 
   it("the scripts run unchanged", function()

@@ -10,8 +10,9 @@ local MODULE = [[acquire arch_traits backend collect device device_count devices
   machines manager max_multiprocessor_device maximum merge_stats minimum now pci pick policies properties
   replay runtime_version shutdown snapshot status submit version where]]
 
-local OF_EXPRESSIONS = [[abs argmax argmin astype ceil cos count_nonzero dot eq exp floor ge gt isfinite isnan le log lt
-  max mean min ne norm sin sqrt stats std sum tanh var ]]
+local OF_EXPRESSIONS =
+  [[abs argmax argmin astype ceil cos count_nonzero dot eq exp floor ge gt isfinite isnan le live log
+  lt max mean min ne norm sin sqrt stats std sum tanh var ]]
 
 local METHODS = {
   Device = "arch_traits attr attrs equals get get_name get_peers has_peer_access_to memory name pci peers uuid",

@@ -9,10 +9,18 @@ static cudev_expression *check_any(lua_State *L, int index)
     return &((cudev_lua_expression *)cudev_lua_check_tagged(L, index, CUDEV_EXPRESSION))->node;
 }
 
+static cudev_expression *check_input(lua_State *L, int index, cudev_expression *room)
+{
+    cudev_expression *input = cudev_lua_check_expression(L, index, room);
+    if (input == room)
+        cudev_expression_watch(room);
+    return input;
+}
+
 static cudev_expression *check_operand(lua_State *L, int index, cudev_expression *room)
 {
     if (cudev_lua_test_tagged(L, index, CUDEV_ARRAY) || cudev_lua_test_tagged(L, index, CUDEV_EXPRESSION))
-        return cudev_lua_check_expression(L, index, room);
+        return check_input(L, index, room);
     if (lua_isinteger(L, index))
         *room = cudev_expression_of_number(CUDEV_I64, (cudev_scalar){.integer = lua_tointeger(L, index)});
     else if (lua_type(L, index) == LUA_TNUMBER)
@@ -68,9 +76,17 @@ static int astype(lua_State *L)
     cudev_lua_check_expression(L, 1, &(cudev_expression){0});
     cudev_dtype dtype = cudev_lua_check_name(L, 2, "type", NULL, cudev_dtype_names);
     cudev_lua_expression *made = push_unfinished(L, 1);
-    const cudev_expression *input = cudev_lua_check_expression(L, 1, made->leaves);
+    const cudev_expression *input = check_input(L, 1, made->leaves);
     cudev_error err;
     return finish(L, made, cudev_expression_astype(input, dtype, &made->node, &err), &err);
+}
+
+static int live(lua_State *L)
+{
+    cudev_lua_check_no_more(L, 1);
+    cudev_lua_expression *made = push_unfinished(L, 1);
+    made->node = cudev_expression_live(*cudev_lua_check_expression(L, 1, made->leaves));
+    return finish(L, made, CUDEV_OK, NULL);
 }
 
 static int refuse_comparison(lua_State *L)
@@ -163,7 +179,7 @@ static int to_string(lua_State *L)
 void cudev_lua_open_expression(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {{"__len", length}, {"__tostring", to_string}, {NULL, NULL}};
-    static const luaL_Reg methods[] = {{"astype", astype}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {{"astype", astype}, {"live", live}, {NULL, NULL}};
     cudev_lua_define(L, CUDEV_EXPRESSION, metamethods, (const luaL_Reg *[]){methods, NULL}, field);
     add_operators(L, CUDEV_EXPRESSION);
     add_operators(L, CUDEV_ARRAY);

@@ -170,6 +170,8 @@ static int launch(lua_State *L)
     cudev_lua_require_ok(L, cudev_arrays_begin(manager, arrays, array_count, &err), &err);
     cudev_status status = manager->ops->launch(manager->context, self->function, &call, &err);
     cudev_lua_require_ok(L, cudev_arrays_end(manager, arrays, array_count, status, &err), &err);
+    for (int i = 0; i < array_count; i++) /* nothing says which of them it only reads */
+        cudev_lua_require_ok(L, cudev_array_note_write(arrays[i], &err), &err);
     return 0;
 }
 

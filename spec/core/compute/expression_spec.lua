@@ -238,13 +238,11 @@ for _, backend in ipairs(helper.backends) do
       assert.same({ "u8", { 1, 255, 1 } }, { stored.dtype, values(2 * stored - 1) })
     end)
 
-    it("read their arrays when they are used, and keep them until then", function()
-      local a = array({ 1, 2 })
-      local expression = (a + array({ 10, 20 })) * 2
+    it("keep their arrays until they are used", function()
+      local expression = (array({ 1, 2 }) + array({ 10, 20 })) * 2
       collectgarbage()
       assert(m:zeros(2))
-      a[1] = 5
-      assert.equal(74, expression:sum())
+      assert.equal(66, expression:sum())
     end)
 
     it("stretch a row or a column, even one that was stretched itself", function()

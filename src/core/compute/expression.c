@@ -71,6 +71,29 @@ void cudev_expression_flatten(const cudev_expression *expression, cudev_formula 
     flatten(expression, out, list); /* it fitted when it was made */
 }
 
+/* The operations that have been looked at, since a part may be used any number of times. */
+typedef struct {
+    int count;
+    const cudev_expression *nodes[CUDEV_MOST_STEPS];
+} visited;
+
+/* NOLINTNEXTLINE(misc-no-recursion): no expression is deeper than CUDEV_MOST_STEPS */
+static bool is_stale(const cudev_expression *node, const cudev_writes *writes, visited *seen)
+{
+    if (node->built > writes->latest)
+        return false;
+    if (node->operation == CUDEV_READ_ALL)
+        return cudev_writes_since(writes, node->array->data, cudev_array_bytes(node->array), node->built);
+    for (int i = 0; i < seen->count; i++)
+        if (seen->nodes[i] == node)
+            return false;
+    seen->nodes[seen->count++] = node;
+    for (int i = 0; i < CUDEV_MOST_INPUTS && node->inputs[i]; i++)
+        if (is_stale(node->inputs[i], writes, seen))
+            return true;
+    return false;
+}
+
 cudev_status cudev_expression_prepare(const cudev_expression *expression, cudev_formula *out,
                                       cudev_array_list *list, cudev_error *err)
 {
@@ -79,6 +102,14 @@ cudev_status cudev_expression_prepare(const cudev_expression *expression, cudev_
         if (!cudev_array_is_open(list->arrays[i]))
             return cudev_error_set(err, CUDEV_BAD_INPUT, "an operand cannot be read: %s",
                                    cudev_array_why_closed(list->arrays[i]));
+    visited seen;
+    seen.count = 0;
+    if (is_stale(expression, &cudev_array_manager(expression->array)->writes, &seen))
+        return cudev_error_set(
+            err, CUDEV_BAD_INPUT,
+            "the expression is stale: an array that it reads has been written since it was "
+            "built. Take its value before the write with m:array(e), or use e:live(), which "
+            "reads its arrays afresh each time");
     return CUDEV_OK;
 }
 
@@ -256,8 +287,12 @@ static cudev_status complete(cudev_expression *node, cudev_error *err)
     node->dims = whole->dims;
     node->count = whole->count;
     node->most_steps = 1;
-    for (int i = 0; i < CUDEV_MOST_INPUTS && node->inputs[i]; i++)
+    node->built = CUDEV_NEVER;
+    for (int i = 0; i < CUDEV_MOST_INPUTS && node->inputs[i]; i++) {
         node->most_steps += node->inputs[i]->most_steps;
+        if (node->inputs[i]->built < node->built)
+            node->built = node->inputs[i]->built;
+    }
     return check_size(node, err);
 }
 

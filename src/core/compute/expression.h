@@ -13,6 +13,8 @@ typedef struct cudev_expression {
     const struct cudev_expression *inputs[CUDEV_MOST_INPUTS];
     const cudev_array *array; /* one of those that it reads; NULL for a number */
     cudev_scalar number;      /* as a cudev_operand has it */
+    /* Writing to its array since then makes a leaf stale. Any other node has the earliest of its inputs'. */
+    cudev_moment built;
     int ndim;
     const int64_t *dims;
     int64_t count;
@@ -21,14 +23,29 @@ typedef struct cudev_expression {
 static inline cudev_expression cudev_expression_of_array(const cudev_array *array, int ndim,
                                                          const int64_t *dims)
 {
-    return (cudev_expression){CUDEV_READ_ALL, array->dtype, array->dtype, .most_steps = 1,
-                              .array = array, .ndim = ndim, .dims = dims, .count = array->count};
+    return (cudev_expression){CUDEV_READ_ALL,  array->dtype,   array->dtype,
+                              .most_steps = 1, .array = array, .built = CUDEV_NEVER,
+                              .ndim = ndim,    .dims = dims,   .count = array->count};
+}
+
+/* For an array that becomes the input of an operation: a write from now on makes it stale. */
+static inline void cudev_expression_watch(cudev_expression *leaf)
+{
+    leaf->built = cudev_writes_tick(&cudev_array_manager(leaf->array)->writes);
+}
+
+/* The same expression, but no write makes it stale. */
+static inline cudev_expression cudev_expression_live(cudev_expression expression)
+{
+    expression.built = CUDEV_NEVER;
+    return expression;
 }
 
 /* An i64 or an f64, until an operation gives it a type. */
 static inline cudev_expression cudev_expression_of_number(cudev_dtype dtype, cudev_scalar number)
 {
-    return (cudev_expression){CUDEV_NUMBER, dtype, dtype, .most_steps = 1, .number = number};
+    return (cudev_expression){CUDEV_NUMBER,        dtype, dtype, .most_steps = 1, .number = number,
+                              .built = CUDEV_NEVER};
 }
 
 /* Changes those of the inputs that are numbers. Each other input's `array` must be open. */
@@ -46,7 +63,7 @@ typedef struct {
 /* Also adds the arrays that it reads, open or not, to the list, in the order of their steps. */
 void cudev_expression_flatten(const cudev_expression *expression, cudev_formula *out, cudev_array_list *list);
 
-/* The same, but it fails unless they are all open. */
+/* The same, but it fails unless they are all open and the expression is not stale. */
 cudev_status cudev_expression_prepare(const cudev_expression *expression, cudev_formula *out,
                                       cudev_array_list *list, cudev_error *err);
 

@@ -53,6 +53,7 @@ cudev_status cudev_vector_assign(const cudev_array *y, const cudev_expression *x
     CUDEV_TRY(cudev_array_check_writable(y, err));
     for (int i = 0; i < list.count; i++)
         CUDEV_TRY(check_overlap(y, list.arrays[i], err));
+    CUDEV_TRY(cudev_array_note_write(y, err));
     list.arrays[list.count++] = y;
 
     cudev_manager *manager = cudev_array_manager(y);

@@ -130,11 +130,18 @@ cudev_status cudev_array_check_writable(const cudev_array *array, cudev_error *e
     return CUDEV_OK;
 }
 
+cudev_status cudev_array_note_write(const cudev_array *array, cudev_error *err)
+{
+    return cudev_writes_note(&cudev_array_manager(array)->writes, array->data, cudev_array_bytes(array), err);
+}
+
 cudev_status cudev_array_begin(const cudev_array *target, cudev_access access, const cudev_array *other,
                                cudev_error *err)
 {
-    if (access == CUDEV_WRITING)
+    if (access == CUDEV_WRITING) {
         CUDEV_TRY(cudev_array_check_writable(target, err));
+        CUDEV_TRY(cudev_array_note_write(target, err));
+    }
     const cudev_array *both[] = {target, other};
     return cudev_arrays_begin(cudev_array_manager(target), both, other ? 2 : 1, err);
 }
@@ -173,7 +180,8 @@ cudev_status cudev_array_read(const cudev_array *array, int64_t first, int64_t c
 cudev_status cudev_array_write(const cudev_array *array, int64_t first, int64_t count, const void *host,
                                cudev_error *err)
 {
-    return copy_now(array, CUDEV_WRITING, element(array, first), host, count, NULL, err);
+    cudev_array part = {array->storage, element(array, first), count, array->dtype, .is_view = true};
+    return copy_now(&part, CUDEV_WRITING, part.data, host, count, NULL, err);
 }
 
 cudev_status cudev_array_settle(const cudev_array *array, cudev_error *err)

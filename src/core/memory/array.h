@@ -69,7 +69,9 @@ cudev_status cudev_arrays_begin(cudev_manager *manager, const cudev_array *const
 cudev_status cudev_arrays_end(cudev_manager *manager, const cudev_array *const *arrays, int count,
                               cudev_status status, cudev_error *err);
 
+/* cudev_array_begin does both for a target that is written. The second makes its expressions stale. */
 cudev_status cudev_array_check_writable(const cudev_array *array, cudev_error *err);
+cudev_status cudev_array_note_write(const cudev_array *array, cudev_error *err);
 
 /* These wait until they are done. `first` starts at 0. */
 cudev_status cudev_array_read(const cudev_array *array, int64_t first, int64_t count, void *host,

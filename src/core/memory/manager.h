@@ -11,6 +11,7 @@
 #include "base/forks.h"
 #include "core/memory/heap.h"
 #include "core/memory/mailboxes.h"
+#include "core/memory/writes.h"
 
 typedef struct cudev_manager cudev_manager;
 
@@ -22,6 +23,7 @@ struct cudev_manager {
     unsigned fork_generation;
     bool closed;
     cudev_mailboxes mailboxes;
+    cudev_writes writes;
 
     pthread_mutex_t lock;
     int holders; /* its owner, and every storage */

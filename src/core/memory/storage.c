@@ -2,12 +2,13 @@
 
 #include <stdlib.h>
 
-static cudev_status make_record(cudev_manager *manager, int kind, cudev_storage **out, cudev_error *err)
+static cudev_status make_record(cudev_manager *manager, int kind, size_t bytes, cudev_storage **out,
+                                cudev_error *err)
 {
     *out = malloc(sizeof **out);
     if (!*out)
         return cudev_error_no_host_memory(err);
-    **out = (cudev_storage){.manager = manager, .kind = kind, .arrays = 1};
+    **out = (cudev_storage){.manager = manager, .kind = kind, .bytes = bytes, .arrays = 1};
     return CUDEV_OK;
 }
 
@@ -31,7 +32,7 @@ cudev_status cudev_storage_new(cudev_manager *manager, size_t bytes, cudev_lifet
                                cudev_storage **out, cudev_error *err)
 {
     cudev_storage *storage;
-    CUDEV_TRY(make_record(manager, CUDEV_POOLED, &storage, err));
+    CUDEV_TRY(make_record(manager, CUDEV_POOLED, bytes, &storage, err));
     pthread_mutex_lock(&manager->lock);
     cudev_status status = cudev_heap_take(&manager->heap, bytes, lifetime, &storage->block, err);
     if (status == CUDEV_OK)
@@ -42,7 +43,7 @@ cudev_status cudev_storage_new(cudev_manager *manager, size_t bytes, cudev_lifet
 cudev_status cudev_storage_pin(cudev_manager *manager, size_t bytes, cudev_storage **out, cudev_error *err)
 {
     cudev_storage *storage;
-    CUDEV_TRY(make_record(manager, CUDEV_PINNED, &storage, err));
+    CUDEV_TRY(make_record(manager, CUDEV_PINNED, bytes, &storage, err));
     cudev_status status = cudev_manager_enter(manager, err);
     if (status == CUDEV_OK) {
         status = manager->ops->alloc(manager->context, bytes, true, &storage->memory, err);
@@ -56,7 +57,7 @@ cudev_status cudev_storage_borrow(cudev_manager *manager, void *memory, size_t b
                                   cudev_storage **out, cudev_error *err)
 {
     cudev_storage *storage;
-    CUDEV_TRY(make_record(manager, CUDEV_BORROWED, &storage, err));
+    CUDEV_TRY(make_record(manager, CUDEV_BORROWED, bytes, &storage, err));
     storage->memory = memory;
     storage->loan = loan;
     cudev_status status = cudev_manager_enter(manager, err);
@@ -121,6 +122,9 @@ void cudev_storage_drop(cudev_storage *storage, cudev_holder holder, bool revoke
     }
     cudev_loan ended = {0};
     if (storage->revoked && storage->exports == 0 && !storage->released) {
+        /* An export may end on another thread, and a loan may have other borrowers. */
+        if (holder == CUDEV_BY_ARRAY && storage->kind != CUDEV_BORROWED)
+            cudev_writes_forget(&manager->writes, storage->memory, storage->bytes);
         release_memory(storage);
         ended = storage->loan;
     }
@@ -141,6 +145,7 @@ void cudev_storage_close_manager(cudev_manager *manager)
         return;
     pthread_mutex_lock(&manager->lock);
     manager->closed = true;
+    cudev_writes_clear(&manager->writes);
     for (cudev_storage *storage; (storage = LIST_FIRST(&manager->storages));) {
         storage->arrays++;
         pthread_mutex_unlock(&manager->lock);

@@ -20,6 +20,7 @@ typedef struct cudev_storage {
     cudev_manager *manager;
     enum { CUDEV_POOLED, CUDEV_PINNED, CUDEV_BORROWED } kind;
     void *memory;
+    size_t bytes;
     cudev_block *block;
     cudev_loan loan;
     int arrays, exports;

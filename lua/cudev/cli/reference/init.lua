@@ -272,8 +272,10 @@ return {
     {
       "x + y, x - y, x * y, x / y, x // y, x % y, x ^ y, -x",
       "On Arrays, Expressions and numbers: an Expression, which reads its arrays when it is reduced, copied or made \z
-        an array. It has every reduction of an Array, and an Array has every method below.",
+        an array. That raises if cudev has written to one of them since it was built. It has every reduction of an \z
+        Array, and an Array has every method below.",
     },
+    { "e:live()", "The same formula, which reads its arrays afresh at each use, whatever has been written to them." },
     { "#e, e.dtype, e.shape", "As those of the array that it would make." },
     {
       "e:abs(), e:floor(), e:ceil(), e:sqrt(), e:exp(), e:log(), e:sin(), e:cos(), e:tanh()",
