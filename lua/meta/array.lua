@@ -24,12 +24,6 @@
 ---@operator bnot: cudev.Expression
 local Array = {}
 
----@return table values Nested by shape.
-function Array:table() end
-
----@return string
-function Array:bytes() end
-
 ---@param first integer
 ---@param last integer?
 ---@return cudev.Array view

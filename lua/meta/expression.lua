@@ -46,6 +46,12 @@
 ---@operator bnot: cudev.Expression
 local Expression = {}
 
+---@return table values Nested by shape.
+function Expression:table() end
+
+---@return string
+function Expression:bytes() end
+
 ---@return number
 ---@overload fun(self: cudev.Expression, options: cudev.Along): cudev.Array
 ---@overload fun(self: cudev.Expression, options: cudev.Async): cudev.Pending

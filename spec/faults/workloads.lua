@@ -127,7 +127,7 @@ workloads.express = {
     m:time(function() shifted:copy(shifted * row) end)
     local first = shifted:slice(1, 1) + 0
     shifted[3] = shifted[3] -- in the middle of what was last written as one
-    assert(first:sum() == 1)
+    assert(first:table()[1] == 1)
 
     local kernel = must(m:kernel("", "k", { "f32*" }))
     local _, message = pcall(kernel, { blocks = 1, threads = 1 }, row)

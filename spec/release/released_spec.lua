@@ -34,7 +34,7 @@ describe("of the released cudev", function()
   it("examples/cg.lua names the changelog's step, and runs with it", function()
     local source = helper.read(released.build() .. "/examples/cg.lua")
     local matrix = helper.write("%%MatrixMarket matrix coordinate real symmetric\n2 2 3\n1 1 4\n2 1 1\n2 2 3\n")
-    local function run(code) return compute.run_example(helper.backends.replay, helper.write(code, "cg.lua"), matrix) end
+    local function run(code) return compute.run_example(helper.backends.replay, helper.write(code), matrix) end
     finally(compute.finish)
     assert.matches("e:live()", run(source).stderr, 1, true)
     local upgraded = run((source:gsub("z = r %* inverse", "z = (r * inverse):live()")))

@@ -10,16 +10,15 @@ local MODULE = [[acquire arch_traits backend collect device device_count devices
   machines manager max_multiprocessor_device maximum merge_stats minimum now pci pick policies properties
   replay runtime_version shutdown snapshot status submit version where]]
 
-local OF_EXPRESSIONS =
-  [[abs argmax argmin astype ceil cos count_nonzero dot eq exp floor ge gt isfinite isnan le live log
-  lt max mean min ne norm sin sqrt stats std sum tanh var ]]
+local OF_EXPRESSIONS = [[abs argmax argmin astype bytes ceil cos count_nonzero dot eq exp floor ge gt isfinite isnan le
+  live log lt max mean min ne norm sin sqrt stats std sum table tanh var ]]
 
 local METHODS = {
   Device = "arch_traits attr attrs equals get get_name get_peers has_peer_access_to memory name pci peers uuid",
   PciLocation = "matches",
   Manager = [[array close collect csr cublas cusparse enable_peer_access from_dlpack kernel load load_matrix random
     return_buffer scratch set_limit stream sync time usage wrap zeros]],
-  Array = OF_EXPRESSIONS .. "axpy bytes close copy fill matmul mul pointer reshape save scale slice table to to_dlpack",
+  Array = OF_EXPRESSIONS .. "axpy close copy fill matmul mul pointer reshape save scale slice to to_dlpack",
   Expression = OF_EXPRESSIONS,
   Pending = "ready wait",
   Matrix = "close diagonal spmv",

@@ -248,7 +248,7 @@ function formulas.random(m, random, rows, cols, size)
     else
       term = new_array(
         dtype or any(compute.TYPES),
-        (is_first or random(2) == 1) and { rows, cols } or any({ { cols }, { rows, 1 } })
+        (is_first or random(2) == 1) and { rows, cols } or any({ { cols }, { 1, cols }, { rows, 1 } })
       )
     end
     if dtype and term.dtype ~= dtype then

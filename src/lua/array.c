@@ -45,9 +45,20 @@ static int64_t check_position(lua_State *L, const cudev_array *array)
     return position - 1;
 }
 
+/* ipairs knows no length, and reads until it gets nil. Any other read past the end is a mistake. */
+static bool is_end_of_ipairs(lua_State *L, const cudev_array *array)
+{
+    lua_Debug caller;
+    return lua_isinteger(L, 2) && lua_tointeger(L, 2) == array->count + 1 && lua_getstack(L, 1, &caller) &&
+           lua_getinfo(L, "Sn", &caller) && !strcmp(caller.what, "C") &&
+           !strcmp(caller.namewhat, "for iterator");
+}
+
 static int get_element(lua_State *L)
 {
     const cudev_array *array = cudev_lua_check_array(L, 1);
+    if (is_end_of_ipairs(L, array))
+        return 0;
     cudev_scalar room;
     cudev_error err;
     cudev_lua_require_ok(L, cudev_array_read(array, check_position(L, array), 1, &room, &err), &err);
@@ -147,24 +158,6 @@ static int fill(lua_State *L)
     return 1;
 }
 
-static int to_table(lua_State *L)
-{
-    cudev_lua_check_no_more(L, 1);
-    const cudev_lua_array *shaped = cudev_lua_check_shaped(L, 1);
-    cudev_shape shape;
-    cudev_lua_shape_of(shaped, &shape);
-    cudev_lua_push_nested(L, &shape, shaped->array.dtype, cudev_lua_download(L, 1));
-    return 1;
-}
-
-static int to_bytes(lua_State *L)
-{
-    cudev_lua_check_no_more(L, 1);
-    const char *bytes = cudev_lua_download(L, 1);
-    lua_pushlstring(L, bytes, lua_rawlen(L, -1));
-    return 1;
-}
-
 static void add_first_values(luaL_Buffer *text, const cudev_array *array, const void *values, int64_t shown)
 {
     for (int64_t i = 0; i < shown; i++) {
@@ -211,8 +204,7 @@ void cudev_lua_open_array(lua_State *L)
         {"__gc", forget_array},    {"__close", close_array}, {"__len", length}, {"__newindex", set_element},
         {"__tostring", to_string}, {"__pairs", pairs},       {NULL, NULL}};
     static const luaL_Reg methods[] = {
-        {"close", close_array}, {"slice", slice},    {"reshape", reshape}, {"fill", fill},
-        {"table", to_table},    {"bytes", to_bytes}, {NULL, NULL}};
+        {"close", close_array}, {"slice", slice}, {"reshape", reshape}, {"fill", fill}, {NULL, NULL}};
     cudev_lua_define(L, CUDEV_ARRAY, metamethods,
                      (const luaL_Reg *[]){methods, cudev_lua_array_arithmetic, cudev_lua_array_exports, NULL},
                      field);

@@ -184,7 +184,7 @@ const char *cudev_lua_push_misfit(lua_State *L, int index, cudev_dtype dtype);
 /* Pushes a buffer with the elements of a (nested) table, and returns it. */
 void *cudev_lua_flatten(lua_State *L, int index, cudev_dtype dtype, cudev_shape *shape);
 
-/* Pushes a buffer with an Array's elements, and returns it. */
+/* Pushes a buffer with the elements of an Array or an Expression, and returns it. */
 void *cudev_lua_download(lua_State *L, int index);
 
 /* Pushes the nested table of those elements. */

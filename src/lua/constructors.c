@@ -1,6 +1,4 @@
 /* The Manager's methods that make an Array in its own memory. */
-#include <string.h>
-
 #include "core/compute/vector.h"
 #include "lua/binding.h"
 
@@ -48,8 +46,7 @@ static int from_expression(lua_State *L)
     cudev_expression room;
     const cudev_expression *x = cudev_lua_check_expression(L, 2, &room);
     cudev_dtype dtype = lua_isnoneornil(L, 3) ? x->dtype : cudev_lua_check_dtype(L, 3);
-    cudev_shape shape = {.ndim = x->ndim};
-    memcpy(shape.dims, x->dims, (size_t)x->ndim * sizeof *x->dims);
+    cudev_shape shape = cudev_expression_shape(x);
     cudev_array *array;
     cudev_error err;
     cudev_status status = cudev_lua_new_array(L, 1, dtype, &shape, CUDEV_LASTING, &array, &err);

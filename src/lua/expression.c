@@ -89,6 +89,24 @@ static int live(lua_State *L)
     return finish(L, made, CUDEV_OK, NULL);
 }
 
+static int to_table(lua_State *L)
+{
+    cudev_lua_check_no_more(L, 1);
+    cudev_expression room;
+    const cudev_expression *x = cudev_lua_check_expression(L, 1, &room);
+    cudev_shape shape = cudev_expression_shape(x);
+    cudev_lua_push_nested(L, &shape, x->dtype, cudev_lua_download(L, 1));
+    return 1;
+}
+
+static int to_bytes(lua_State *L)
+{
+    cudev_lua_check_no_more(L, 1);
+    const char *bytes = cudev_lua_download(L, 1);
+    lua_pushlstring(L, bytes, lua_rawlen(L, -1));
+    return 1;
+}
+
 static int refuse_comparison(lua_State *L)
 {
     return luaL_error(L, "in Lua < <= > >= give one boolean; for a mask, write x:lt(y), le, gt or ge");
@@ -179,7 +197,8 @@ static int to_string(lua_State *L)
 void cudev_lua_open_expression(lua_State *L)
 {
     static const luaL_Reg metamethods[] = {{"__len", length}, {"__tostring", to_string}, {NULL, NULL}};
-    static const luaL_Reg methods[] = {{"astype", astype}, {"live", live}, {NULL, NULL}};
+    static const luaL_Reg methods[] = {
+        {"astype", astype}, {"live", live}, {"table", to_table}, {"bytes", to_bytes}, {NULL, NULL}};
     cudev_lua_define(L, CUDEV_EXPRESSION, metamethods, (const luaL_Reg *[]){methods, NULL}, field);
     add_operators(L, CUDEV_EXPRESSION);
     add_operators(L, CUDEV_ARRAY);

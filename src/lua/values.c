@@ -1,6 +1,7 @@
 /* Lua numbers and tables to elements in host memory, and back. */
 #include <limits.h>
 
+#include "core/compute/vector.h"
 #include "lua/binding.h"
 
 void cudev_lua_push_scalar(lua_State *L, cudev_dtype dtype, cudev_scalar value)
@@ -89,8 +90,27 @@ void *cudev_lua_flatten(lua_State *L, int index, cudev_dtype dtype, cudev_shape 
     return w.data;
 }
 
+static void *download_expression(lua_State *L, int index)
+{
+    cudev_expression room;
+    const cudev_expression *x = cudev_lua_check_expression(L, index, &room);
+    void *host = lua_newuserdatauv(L, (size_t)x->count * cudev_dtype_size(x->dtype), 0);
+    cudev_array made = {0};
+    cudev_error err;
+    cudev_status status = cudev_lua_allocate(L, index, x->dtype, x->count, CUDEV_SCRATCH, &made, &err);
+    if (status == CUDEV_OK)
+        status = cudev_vector_assign(&made, x, &err);
+    if (status == CUDEV_OK)
+        status = cudev_array_read(&made, 0, made.count, host, &err);
+    cudev_array_close(&made);
+    cudev_lua_require_ok(L, status, &err);
+    return host;
+}
+
 void *cudev_lua_download(lua_State *L, int index)
 {
+    if (cudev_lua_test_tagged(L, index, CUDEV_EXPRESSION))
+        return download_expression(L, index);
     void *host = lua_newuserdatauv(L, cudev_array_bytes(cudev_lua_check_array(L, index)), 0);
     const cudev_array *array = cudev_lua_check_array(L, index);
     cudev_error err;

@@ -252,6 +252,29 @@ for _, backend in ipairs(helper.backends) do
       assert.same({ 2, 1, 3 }, array(matrix:reshape({ 2, 1, 3 }) + 1).shape)
     end)
 
+    it("stretch a row of two dimensions, and a single element", function()
+      local matrix, row = array({ { 1, 2, 3 }, { 4, 5, 6 } }), array({ { 10, 20, 30 } })
+      local expected = { { 11, 22, 33 }, { 14, 25, 36 } }
+      assert.same({ expected, expected }, { values(matrix + row), values(row + matrix) })
+      assert.same({ 66, 75 }, (matrix + row):sum({ axis = 2 }):table())
+      assert.same({ { 11, 21, 31 }, { 12, 22, 32 } }, values(row + (0 * matrix + array({ { 1 }, { 2 } }))))
+      assert.same({ { 0, 1, 2 }, { 3, 4, 5 } }, values(-array({ { 1 } }) + matrix))
+      assert.same({ { 10, 20, 3 }, { 4, 20, 6 } }, values(cudev.where(matrix:eq(1) | row:eq(20), row, matrix)))
+      assert.same({ 0, 3 }, (row + assert(m:zeros({ 0, 3 }))).shape)
+      raises("the shapes {2, 3} and {1, 2} do not fit", function() return matrix + array({ { 1, 2 } }) end)
+    end)
+
+    it("give their elements as a table or as bytes, and keep no memory for that", function()
+      local a, none = array({ { 1, 2 }, { 3, 4 } }, "i32"), assert(m:zeros(0))
+      collectgarbage()
+      local before = m:usage().live
+      assert.same({ { { 2, 4 }, { 6, 8 } }, "\0\0\1\1", {} }, { (a * 2):table(), a:gt(2):bytes(), (-none):table() })
+      local stale = a * 2
+      a[1] = 0
+      raises("the expression is stale", stale.table, stale)
+      assert.equal(before, m:usage().live)
+    end)
+
     it("may be empty", function()
       local none = assert(m:zeros({ 0, 3 })) + array({ 1, 2, 3 })
       assert.same({ 0, { 0, 0, 0 }, { 0, 3 } }, { none:sum(), none:sum({ axis = 1 }):table(), array(none).shape })

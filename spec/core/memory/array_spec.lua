@@ -43,6 +43,19 @@ for _, backend in ipairs(helper.backends) do
       end)
     end
 
+    it("is walked with ipairs, though any other read past its end raises", function()
+      local a, seen = assert(m:array({ { 5, 0 }, { 7, 8 } }, "i32")), {}
+      for position, value in ipairs(a) do
+        seen[position] = value
+      end
+      for position in ipairs(assert(m:zeros(0))) do
+        seen[position] = "none"
+      end
+      assert.same({ 5, 0, 7, 8 }, seen)
+      raises("position 5 is out of range", function() return a[5] end)
+      raises("position 5 is out of range", table.unpack, a, 1, 5)
+    end)
+
     it("has the random values of SplitMix64 on every backend", function()
       local random, values = helper.random(0), m:random(300, "f64", 0):table()
       for _, value in ipairs(values) do

@@ -18,7 +18,7 @@ static cudev_operation way_to_read(const cudev_expression *array, const cudev_ex
         return CUDEV_READ_ALL;
     if (array->count == 1)
         return CUDEV_READ_ONE;
-    return array->ndim == 1 ? CUDEV_READ_ROW : CUDEV_READ_COLUMN;
+    return array->ndim == 1 || array->dims[0] == 1 ? CUDEV_READ_ROW : CUDEV_READ_COLUMN;
 }
 
 /* Returns the node's step, which it adds unless it is there already; -1 if there is no room. */
@@ -219,6 +219,13 @@ static cudev_status check_mask(const cudev_expression *input, cudev_error *err)
 
 /* Shapes */
 
+cudev_shape cudev_expression_shape(const cudev_expression *expression)
+{
+    cudev_shape shape = {.ndim = expression->ndim};
+    memcpy(shape.dims, expression->dims, (size_t)shape.ndim * sizeof *shape.dims);
+    return shape;
+}
+
 cudev_shape_text cudev_shape_describe(int ndim, const int64_t *dims)
 {
     enum { LONGEST_DIMENSION = 32 };
@@ -242,7 +249,8 @@ static bool is_row_or_column(const cudev_expression *part, const cudev_expressio
         return false;
     if (part->ndim == 1)
         return part->dims[0] == whole->dims[1];
-    return part->ndim == 2 && part->dims[0] == whole->dims[0] && part->dims[1] == 1;
+    return part->ndim == 2 && (part->dims[0] == whole->dims[0] || part->dims[0] == 1) &&
+           (part->dims[1] == whole->dims[1] || part->dims[1] == 1);
 }
 
 static bool fits_in(const cudev_expression *part, const cudev_expression *whole)
@@ -266,9 +274,8 @@ static cudev_status find_whole(const cudev_expression *const *inputs, const cude
         CUDEV_TRY(cudev_array_check_together((*whole)->array, inputs[i]->array, err));
         if (!fits_in(inputs[i], *whole))
             return cudev_error_set(err, CUDEV_BAD_INPUT,
-                                   "the shapes %s and %s do not fit: they must be equal, or one a row {cols} "
-                                   "or a column {rows, 1} of "
-                                   "the other",
+                                   "the shapes %s and %s do not fit: they must be equal, or one a row "
+                                   "({cols} or {1, cols}) or a column ({rows, 1}) of the other",
                                    cudev_shape_describe((*whole)->ndim, (*whole)->dims).text,
                                    cudev_shape_describe(inputs[i]->ndim, inputs[i]->dims).text);
     }

@@ -73,6 +73,8 @@ static inline cudev_array cudev_expression_likeness(const cudev_expression *expr
     return (cudev_array){expression->array->storage, .count = expression->count, .dtype = expression->dtype};
 }
 
+cudev_shape cudev_expression_shape(const cudev_expression *expression);
+
 /* Such as "{3, 4}". */
 typedef struct {
     char text[128];

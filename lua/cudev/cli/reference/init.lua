@@ -218,10 +218,11 @@ return {
     {
       "#a, a.dtype, a.shape, a[i]",
       "The number of elements, the type and the dimensions. `a[i]` reads or writes in row-major order; out of \z
-        range raises. `pairs(a)` gives each position and value, from one copy that it makes on the host.",
+        range raises. `pairs(a)` gives each position and value, from one copy that it makes on the host; \z
+        `ipairs(a)` reads them one by one.",
     },
     { "a.manager", "Its Manager." },
-    { "a:table(), a:bytes()", "A copy on the host: nested by shape, or raw." },
+    { "a:table(), a:bytes()", "A copy on the host: nested by shape, or raw. An Expression has them too." },
     {
       "a:slice(i, j), a:reshape(shape)",
       "Views: elements `i` to `j` (the last by default) as one dimension; or all, in another shape.",
