@@ -30,6 +30,9 @@ end
 local function solve(m, A, b, options)
   options = options or {}
   local n, residual = #b, b:norm()
+  if residual ~= residual or residual == math.huge then
+    error("b has a NaN or an infinity, or its norm overflows", 0)
+  end
   local target, max_iterations = (options.tolerance or 1e-10) * residual, options.max_iterations or (10 * n)
   local inverse <close> = inverse_diagonal(A)
   local x = assert(m:zeros(n, A.dtype))

@@ -1,4 +1,4 @@
-/* A Matrix Market file gives valid, sorted CSR with finite values, and the same again once written out;
+/* A Matrix Market file gives valid, sorted CSR, and the same again once written out;
  * or an array in proportion to the file. */
 #include "core/formats/matrix_market.h"
 
@@ -36,7 +36,7 @@ static void check_and_write(const cudev_host_csr *csr, FILE *out)
     for (int32_t row = 0; row < csr->rows; row++) {
         assert(csr->offsets[row] <= csr->offsets[row + 1]);
         for (int32_t i = csr->offsets[row], previous = -1; i < csr->offsets[row + 1]; i++) {
-            assert(csr->columns[i] > previous && csr->columns[i] < csr->cols && isfinite(csr->values[i]));
+            assert(csr->columns[i] > previous && csr->columns[i] < csr->cols);
             previous = csr->columns[i];
             fprintf(out, "%d %d %.17g\n", row + 1, csr->columns[i] + 1, csr->values[i]);
         }
@@ -58,7 +58,8 @@ static void check(const cudev_host_csr *csr)
     assert(again.rows == csr->rows && again.cols == csr->cols && again.nonzeros == csr->nonzeros);
     assert(!memcmp(again.offsets, csr->offsets, (size_t)(csr->rows + 1) * sizeof *csr->offsets));
     for (int64_t i = 0; i < csr->nonzeros; i++)
-        assert(again.columns[i] == csr->columns[i] && again.values[i] == csr->values[i]);
+        assert(again.columns[i] == csr->columns[i] &&
+               (again.values[i] == csr->values[i] || (isnan(again.values[i]) && isnan(csr->values[i]))));
     cudev_matrix_market_free(&again);
     free(text);
 }

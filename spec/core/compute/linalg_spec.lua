@@ -306,6 +306,11 @@ for _, backend in ipairs(helper.backends) do
         { 1, "cg.lua: the matrix is not positive definite: row 2 has 0 on the diagonal\n" },
         { child.status, child.stderr }
       )
+      for _, value in ipairs({ "nan", "inf" }) do
+        child = run(helper.write(market("real general", "1 1 1\n1 1 " .. value)))
+        assert.equal(1, child.status)
+        assert.matches("b has a NaN or an infinity", child.stderr)
+      end
     end)
   end)
 end

@@ -66,6 +66,23 @@ for _, backend in ipairs(helper.backends) do
       end
     end)
 
+    it("in the coordinate format may spell out nan and inf, but not overflow into them", function()
+      local path = market("coordinate real general\n4 4 6\n1 1 NaN\n2 2 -Infinity\n2 2 1\n3 3 inf\n3 3 -inf\n4 4 2\n")
+      for _, dtype in ipairs({ "f32", "f64" }) do
+        local A <close> = assert(m:load_matrix(path, dtype))
+        local diagonal = A:diagonal()
+        assert.same({ "\1\0\1\0", -math.huge, 2 }, { diagonal:isnan():bytes(), diagonal[2], diagonal[4] })
+      end
+      for cause, text in pairs({
+        ["their sum is not a finite number"] = "real general\n1 1 2\n1 1 1e308\n1 1 1e308\n",
+        ['the value "nan" is not a finite number'] = "integer general\n1 1 1\n1 1 nan\n",
+        ['the value "none" is not a finite number'] = "real general\n1 1 1\n1 1 none\n",
+        ["has zeros on its diagonal"] = "real skew-symmetric\n1 1 1\n1 1 nan\n",
+      }) do
+        fails("BAD_INPUT", cause, m:load_matrix(market("coordinate " .. text)))
+      end
+    end)
+
     it("or any other that is compressed or not yet downloaded is called that", function()
       local path = market("coordinate real general\n1 1 0\n")
       for cause, contents in pairs({

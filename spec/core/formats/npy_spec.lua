@@ -134,6 +134,20 @@ for _, backend in ipairs(helper.backends) do
       assert.equal("", files_in(folder))
     end)
 
+    it("is not saved under the name of another format, but under one that names none", function()
+      local folder, a = helper.folder() .. "/in.csv", m:array({ 4 })
+      helper.run({ "mkdir", folder })
+      local old = helper.write_to(folder .. "/x.csv", "old")
+      for _, name in ipairs({ "x.csv", "x.mtx", "x.TXT", "x.npz", "x.npy.gz", "x.pt", "x.h5" }) do
+        raises("; name it .npy or .safetensors (UNSUPPORTED)", a.save, a, folder .. "/" .. name)
+      end
+      assert.same({ "old", "x.csv\n" }, { helper.read(old), files_in(folder) })
+      for _, name in ipairs({ "x", "x.npy.tmp", "x.csv.npy", "step.100" }) do
+        a:save(folder .. "/" .. name)
+        assert.equal(4, m:load(folder .. "/" .. name)[1])
+      end
+    end)
+
     it("keeps its old contents when the disk fills during a save", function()
       local folder = helper.folder()
       local path = helper.write_to(folder .. "/x.npy", "old")

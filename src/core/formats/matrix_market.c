@@ -151,8 +151,8 @@ static cudev_status read_integer(reader *in, const char *what, int64_t low, int6
     return CUDEV_OK;
 }
 
-/* Fortran writes 1.5D+03, and 1.5+103 when the exponent needs three digits. An array may spell out nan and
- * inf. */
+/* Fortran writes 1.5D+03, and 1.5+103 when the exponent needs three digits. A real may be nan or inf
+ * where that is spelt out. */
 static cudev_status read_real(reader *in, double *value, cudev_error *err)
 {
     char *word = next_word(in), *end, respelt[128];
@@ -166,7 +166,7 @@ static cudev_status read_real(reader *in, double *value, cudev_error *err)
                  end + (*end == 'd' || *end == 'D'));
         *value = strtod_l(respelt, &end, in->numbers);
     }
-    bool may_be_nonfinite = in->dense && strpbrk(word, "nN");
+    bool may_be_nonfinite = in->field == REAL && strpbrk(word, "nN");
     if (*end || !(isfinite(*value) || may_be_nonfinite))
         return BAD_LINE("the value \"%.30s\" is not a finite number", word);
     return CUDEV_OK;
@@ -324,8 +324,9 @@ static cudev_status compress(reader *in, cudev_host_csr *out, cudev_error *err)
                 return BAD_LINE("it mirrors line %lld, but a symmetric file stores one triangle",
                                 llabs(previous->line));
             }
+            bool are_finite = isfinite(out->values[kept - 1]) && isfinite(item->value);
             out->values[kept - 1] += item->value;
-            if (!isfinite(out->values[kept - 1])) {
+            if (are_finite && !isfinite(out->values[kept - 1])) {
                 in->line_number = llabs(item->line);
                 return BAD_LINE("it repeats an earlier entry, and their sum is not a finite number");
             }

@@ -65,13 +65,35 @@ static size_t format_safetensors_header(const cudev_array *array, const cudev_sh
     return (size_t)(end - out);
 }
 
+/* Without its dot; empty if there is none. */
+static const char *extension_of(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && !strchr(dot, '/') ? dot + 1 : "";
+}
+
+/* Whatever then opened the file would expect that format. Names that promise none, such as x.tmp, get .npy.
+ */
+static cudev_status refuse_other_format(const char *path, cudev_error *err)
+{
+    static const char *const others[] = {
+        "csv",  "tsv", "txt",  "json", "jsonl",   "xml",   "yaml",    "yml",    "xls",  "xlsx", "mtx",
+        "mm",   "mat", "npz",  "pt",   "pth",     "ckpt",  "pkl",     "pickle", "onnx", "gguf", "h5",
+        "hdf5", "nc",  "fits", "zarr", "parquet", "arrow", "feather", "png",    "jpg",  "jpeg", "tif",
+        "tiff", "gz",  "bz2",  "xz",   "zst",     "zip",   "tar",     NULL};
+    for (const char *const *other = others; *other; other++)
+        if (!strcasecmp(extension_of(path), *other))
+            return cudev_error_set(err, CUDEV_UNSUPPORTED,
+                                   "cudev does not write .%s; name it .npy or .safetensors", *other);
+    return CUDEV_OK;
+}
+
 static cudev_status write_header(int fd, const char *path, const cudev_array *array, const cudev_shape *shape,
                                  cudev_error *err)
 {
     char header[CUDEV_NPY_HEADER_LIMIT];
     size_t bytes;
-    const char *extension = strrchr(path, '.');
-    if (extension && !strcasecmp(extension, ".safetensors"))
+    if (!strcasecmp(extension_of(path), "safetensors"))
         bytes = format_safetensors_header(array, shape, header);
     else
         CUDEV_TRY(cudev_npy_header_format(array->dtype, shape, header, &bytes, err));
@@ -99,7 +121,9 @@ cudev_status cudev_save(const char *path, const cudev_array *array, const cudev_
                         cudev_error *err)
 {
     cudev_replacement file;
-    cudev_status status = cudev_replacement_begin(path, &file, err);
+    cudev_status status = refuse_other_format(path, err);
+    if (status == CUDEV_OK)
+        status = cudev_replacement_begin(path, &file, err);
     if (status == CUDEV_OK) {
         status = write_header(file.fd, path, array, shape, err);
         if (status == CUDEV_OK)

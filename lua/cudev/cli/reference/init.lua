@@ -231,8 +231,8 @@ return {
     { "a:to(manager)", "A copy on that manager's device." },
     {
       "a:save(path)",
-      "Writes safetensors if `path` ends in `.safetensors`, and else `.npy`, which has no bf16. The file is replaced \z
-        in one step.",
+      "Writes safetensors if `path` ends in `.safetensors`, and else `.npy`, which has no bf16. The name of \z
+        another format, such as `.csv`, raises. The file is replaced in one step.",
     },
     {
       "a:pointer(), a:to_dlpack()",
