@@ -113,6 +113,7 @@ function core.open_file(path) end
 ---An array as it lies in a file.
 ---@class cudev.Tensor
 ---@field name string? In a safetensors file.
+---@field position integer? From 1, in an .npy file that has several.
 ---@field type string A key of core.stored_types, if cudev reads it.
 ---@field shape integer[]
 ---@field count integer
@@ -131,8 +132,9 @@ local File = {}
 ---@return string?, string?, string?
 function File:read(offset, bytes) end
 
+---@param offset integer? Where the header starts; 0 by default.
 ---@return cudev.Tensor?, string?, string?
-function File:npy_header() end
+function File:npy_header(offset) end
 
 ---@param manager cudev.Manager
 ---@param tensor cudev.Tensor

@@ -195,6 +195,76 @@ NaN or infinity in 2 of 5, first in layer.bias
       assert.equal("[]\n", stats({ "--each", "--json", tensor_files.safetensors({}) }).stdout)
     end)
 
+    it("reads every array of a file that was saved to several times", function()
+      local first, second = helper.read(saved({ 1, 2, 3 }, "u8")), helper.read(saved({ 0 / 0, 0 / 0 }))
+      local path = helper.write(first .. second .. helper.read(saved({})) .. helper.read(saved({ 9 }, "f32")))
+      local whole = json.decode(stats({ "--json", path }).stdout)
+      assert.same({ 4, 2, 15, 6 }, { whole.count, whole.nans, whole.sum, whole.argmax })
+      assert_close(
+        whole,
+        json.decode(merged({
+          stats({ "--part", "0/2", path }).stdout,
+          stats({ "--part", "1/2", path }).stdout,
+        }).stdout)
+      )
+      assert.matches("in 1 of 4, first in " .. path .. ":2\n", stats({ "--each", path }).stdout, 1, true)
+      assert.same({ 1, 2, 3 }, helper.backends.replay.open():load(path):table())
+
+      for _, length in ipairs({ 3, 40, #second - 1 }) do
+        local cut = stats({ helper.write(first .. second:sub(1, length)) })
+        assert.equal(2, cut.status)
+        assert.matches(": array 2: it is truncated", cut.stderr)
+      end
+      local padded = stats({ "--json", helper.write(first .. "notes") })
+      assert.equal(6, json.decode(padded.stdout).sum)
+      assert.matches("what follows array 1 (5 bytes) is no array, so it is left out", padded.stderr, 1, true)
+    end)
+
+    local SHARDS = { "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors" }
+
+    local function sharded(weight_map)
+      local folder = helper.folder()
+      for i, tensor in ipairs({ { "a", "U8", "[2]", "\1\2" }, { "b", "U8", "[1]", "\9" } }) do
+        helper.write_to(folder .. "/" .. SHARDS[i], helper.read(tensor_files.safetensors({ tensor })))
+      end
+      helper.write_to(folder .. "/config.json", "{}")
+      if weight_map then
+        helper.write_to(folder .. "/model.safetensors.index.json", json.encode({ weight_map = weight_map }))
+      end
+      return folder
+    end
+
+    it("reads a sharded checkpoint by its folder or its index", function()
+      local folder, bare = sharded({ a = SHARDS[1], b = SHARDS[2] }), sharded()
+      local expected = stats({ "--json", folder .. "/" .. SHARDS[1], folder .. "/" .. SHARDS[2] }).stdout
+      assert.equal(12, json.decode(expected).sum)
+      helper.write_to(folder .. "/consolidated.safetensors", helper.read(folder .. "/" .. SHARDS[1]))
+      for _, path in ipairs({ folder, folder .. "/", folder .. "/model.safetensors.index.json", bare }) do
+        assert.equal(expected, stats({ "--json", path }).stdout, path)
+      end
+      assert.same({ "a", "b" }, tables.pluck(json.decode(stats({ "--each", "--json", folder }).stdout), "name"))
+    end)
+
+    it("refuses a checkpoint that is not whole, or not one", function()
+      local incomplete, twice = sharded(), sharded({ a = SHARDS[1] })
+      os.remove(incomplete .. "/" .. SHARDS[1])
+      helper.write_to(twice .. "/model.safetensors.index.fp16.json", "{}")
+      for cause, path in pairs({
+        ["names a shard: .*/gone.safetensors: No such file"] = sharded({ a = SHARDS[1], b = "gone.safetensors" }),
+        ['it has no tensor "b", though .*index.json says so'] = sharded({ a = SHARDS[1], b = SHARDS[1] }),
+        ['gives no file name for "a"'] = sharded({ a = 1 }),
+        ["it has only 1 of the shards"] = incomplete,
+        ["several indexes, so name one"] = twice,
+        ["it has no weight_map"] = twice .. "/config.json",
+        ["it has no .safetensors or .npy file"] = helper.folder(),
+        ["missing: No such file"] = twice .. "/missing",
+      }) do
+        local result = stats({ path })
+        assert.same({ 2, "" }, { result.status, result.stdout })
+        assert.matches(cause, result.stderr)
+      end
+    end)
+
     local it_with_terminal =
       helper.needing("plain-build", not helper.sanitized, helper.needing("tmux", terminal.is_available(), it))
 

@@ -135,13 +135,16 @@ static int npy_header(lua_State *L)
 {
     const file *self = check_file(L);
     char start[CUDEV_NPY_HEADER_LIMIT];
-    off_t size = self->status.st_size;
+    off_t offset = luaL_optinteger(L, 2, 0);
+    luaL_argcheck(L, offset >= 0 && offset <= self->status.st_size, 2, "it is outside the file");
+    off_t size = self->status.st_size - offset;
     size_t length = size < (off_t)sizeof start ? (size_t)size : sizeof start;
     cudev_tensor tensor;
     cudev_error err;
-    if (cudev_file_read(self->fd, start, length, 0, &err) != CUDEV_OK ||
+    if (cudev_file_read(self->fd, start, length, offset, &err) != CUDEV_OK ||
         cudev_npy_header_parse(start, length, size, &tensor, &err) != CUDEV_OK)
         return cudev_lua_fail(L, &err);
+    tensor.offset += offset;
     push_tensor(L, &tensor);
     return 1;
 }

@@ -59,6 +59,9 @@ local function on_a_gpu(args, work)
   return result
 end
 
+---@param problem string
+local function leave_out(problem) console.note(problem .. ", so it is left out") end
+
 ---@param args table
 ---@return cudev.Stats
 local function reduce(args)
@@ -67,7 +70,7 @@ local function reduce(args)
   if args.shard and not shard then
     shard = slurm_part()
   end
-  local sources = scan.sources(args.files)
+  local sources = scan.sources(args.files, leave_out)
   scan.check_joinable(sources)
   local first, limit = 0, scan.count(sources)
   if shard then
@@ -84,14 +87,11 @@ local function reduce(args)
   return stats
 end
 
----@param problem string
-local function leave_out(problem) console.note(problem .. ", so it is left out") end
-
 ---@param args table
 ---@return cudev.StatsRow[]
 local function reduce_each(args)
   local scan = require("cudev.compute.stats.scan")
-  local sources = tables.filter(scan.sources(args.files), function(source)
+  local sources = tables.filter(scan.sources(args.files, leave_out), function(source)
     local problem = require("cudev.compute.tensors").unreadable(source.path, source.tensor)
     if problem then
       leave_out(problem)
@@ -158,7 +158,10 @@ return {
   },
   define = function(command)
     command
-      :argument("files", "Taken as one array; with --merge, outputs of --json (- is standard input).")
+      :argument(
+        "files",
+        "Files, or a checkpoint's folder or index; with --merge, outputs of --json (- is standard input)."
+      )
       :argname("FILE")
       :args("+")
     command:flag("--json", "Print JSON, with every digit.")

@@ -1,5 +1,6 @@
 -- Statistics of the tensors in files: of each, or of all taken as one array, or of one shard of that.
 
+local checkpoint = require("cudev.compute.tensors.checkpoint")
 local core = require("cudev.core")
 local failure = require("cudev.util.failure")
 local merge = require("cudev.compute.stats.merge")
@@ -15,19 +16,29 @@ local scan = {}
 ---@field version string
 ---@field tensor cudev.Tensor
 
+---@param sources cudev.Source[] Is added to.
+---@param path string
+---@param leave_out fun(problem: string)
+local function add_sources(sources, path, leave_out)
+  local file <close> = failure.check(core.open_file(path))
+  local list = tensors.list_all(path, file, leave_out)
+  if not list then
+    failure.raise("BAD_INPUT", "%s: it is Matrix Market, and stats reads .npy and safetensors", path)
+  end
+  for _, tensor in ipairs(list or {}) do
+    sources[#sources + 1] = { path = path, version = file.version, tensor = tensor }
+  end
+end
+
 ---Checks every header, so that a bad file is found before any work.
----@param paths string[]
+---@param paths string[] Files, or checkpoints' folders or indexes.
+---@param leave_out fun(problem: string) Is called for bytes that belong to no array.
 ---@return cudev.Source[]
-function scan.sources(paths)
+function scan.sources(paths, leave_out)
   local sources = {}
-  for _, path in ipairs(paths) do
-    local file <close> = failure.check(core.open_file(path))
-    local list = tensors.list(path, file)
-    if not list then
-      failure.raise("BAD_INPUT", "%s: it is Matrix Market, and stats reads .npy and safetensors", path)
-    end
-    for _, tensor in ipairs(list or {}) do
-      sources[#sources + 1] = { path = path, version = file.version, tensor = tensor }
+  for _, given in ipairs(paths) do
+    for _, path in ipairs(checkpoint.files(given)) do
+      add_sources(sources, path, leave_out)
     end
   end
   return sources
@@ -119,7 +130,7 @@ function scan.run(manager, sources, first, limit, advance)
 end
 
 ---@class cudev.StatsRow
----@field name string The tensor's; FILE:NAME where several files have that name; FILE for an .npy file.
+---@field name string The tensor's; FILE:NAME where several files have that name; FILE or FILE:POSITION for .npy.
 ---@field tensor cudev.Tensor
 ---@field stats cudev.Stats
 
@@ -140,6 +151,8 @@ function scan.each(manager, sources, advance, leave_out)
     local name = tensor.name or source.path
     if tensor.name and uses[name] > 1 then
       name = source.path .. ":" .. name
+    elseif tensor.position then
+      name = source.path .. ":" .. tensor.position
     end
     local ok, result = pcall(scan.run, manager, { source }, 0, tensor.count, advance)
     if ok then

@@ -8,6 +8,7 @@ local text = require("cudev.util.text")
 local tensors = {}
 
 local START_BYTES, MOST_SUGGESTED = 256, 3
+local NPY_MAGIC = "\x93NUMPY"
 
 -- A checkpoint is loaded a tensor at a time, and its header would be parsed again for each.
 local last_parsed = {}
@@ -18,6 +19,8 @@ local last_parsed = {}
 local function describe(path, tensor)
   if tensor and tensor.name then
     return ("%s: tensor %s"):format(path, text.quote(tensor.name))
+  elseif tensor and tensor.position then
+    return ("%s: array %d"):format(path, tensor.position)
   end
   return path
 end
@@ -71,6 +74,44 @@ function tensors.list(path, file)
     return nil
   end
   return { tensors.check(path, nil, file:npy_header()) }
+end
+
+---Each call of np.save on an open file adds a whole .npy file to it.
+---@param path string
+---@param file cudev.File
+---@param first cudev.Tensor
+---@param leave_out fun(problem: string)
+---@return cudev.Tensor[]
+local function follow_npy(path, file, first, leave_out)
+  local list = { first }
+  while true do
+    local last = list[#list]
+    local offset = last.offset + last.count * core.stored_types[last.type].size
+    if offset == file.size then
+      return list
+    end
+    local start = tensors.check(path, nil, file:read(offset, math.min(file.size - offset, #NPY_MAGIC)))
+    if start ~= NPY_MAGIC:sub(1, #start) then
+      leave_out(("%s: what follows array %d (%d bytes) is no array"):format(path, #list, file.size - offset))
+      return list
+    end
+    local tensor = tensors.check(("%s: array %d"):format(path, #list + 1), nil, file:npy_header(offset))
+    first.position, tensor.position = 1, #list + 1
+    table.insert(list, tensor)
+  end
+end
+
+---Like `list`, which stops at the first array of an .npy file, as np.load does.
+---@param path string
+---@param file cudev.File
+---@param leave_out fun(problem: string) Is called for bytes that belong to no array.
+---@return cudev.Tensor[]?
+function tensors.list_all(path, file, leave_out)
+  local list = tensors.list(path, file)
+  if list and list[1] and not list[1].name then
+    return follow_npy(path, file, list[1], leave_out)
+  end
+  return list
 end
 
 ---@param list cudev.Tensor[]
