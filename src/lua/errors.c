@@ -39,9 +39,12 @@ static int least(int a, int b)
     return a < b ? a : b;
 }
 
-/* Edit distance over the first LONGEST letters, whatever their case. Swapping two neighbours is one edit. */
+/* Edit distance over the LONGEST letters from where they first differ, whatever their case. Swapping two
+ * neighbours is one edit. */
 static int distance(const char *a, const char *b)
 {
+    for (; *a && same_letter(*a, *b); a++)
+        b++;
     int edits[LONGEST + 1][LONGEST + 1], a_length = (int)strnlen(a, LONGEST),
                                          b_length = (int)strnlen(b, LONGEST);
     for (int i = 0; i <= LONGEST; i++)
@@ -57,15 +60,26 @@ static int distance(const char *a, const char *b)
     return edits[a_length][b_length];
 }
 
+/* Whether `name` is `whole` without its end, or without the first of its dotted parts, or both: as
+ * "layers.0" is of "model.layers.0.weight". */
+static bool is_cut_from(const char *name, const char *whole)
+{
+    size_t length = strlen(name);
+    if (length < SHORTEST_START)
+        return false;
+    for (const char *dot = strchr(whole, '.'); dot; dot = strchr(dot + 1, '.'))
+        if (!strncasecmp(name, dot + 1, length))
+            return true;
+    return !strncasecmp(name, whole, length);
+}
+
 /* NULL unless one is near: within an edit for every few letters of the longer name. */
 static const char *find_nearest(const char *name, const char *const *names)
 {
     const char *nearest = NULL;
-    size_t length = strlen(name);
     for (int fewest = INT_MAX; *names; names++) {
         /* Cutting a name short is one slip, however many letters go. */
-        bool is_cut = length >= SHORTEST_START && !strncasecmp(name, *names, length);
-        int edits = is_cut ? 1 : distance(name, *names);
+        int edits = is_cut_from(name, *names) ? 1 : distance(name, *names);
         size_t needed = (size_t)edits * LETTERS_PER_EDIT;
         if (edits < fewest && (needed <= strnlen(name, LONGEST) || needed <= strlen(*names))) {
             fewest = edits;

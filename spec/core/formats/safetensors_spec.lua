@@ -66,7 +66,7 @@ for _, backend in ipairs(helper.backends) do
       end
     end)
 
-    it("lists the nearest names for a wrong one, and some for none", function()
+    it("suggests the nearest name for a wrong one, and some for none", function()
       local tensors = {}
       for layer = 0, 20 do
         for _, part in ipairs({ "self_attn.q_proj", "self_attn.k_proj", "mlp.up_proj" }) do
@@ -75,10 +75,18 @@ for _, backend in ipairs(helper.backends) do
       end
       local path = safetensors(tensors)
       for _, name in ipairs({ "layers.12.mlp.up_proj", "model.layers.12.mlp.upproj.wieght" }) do
-        fails("BAD_INPUT", 'the nearest: "model.layers.12.mlp.up_proj.weight", "model.', m:load(path, name))
+        fails("BAD_INPUT", '(did you mean "model.layers.12.mlp.up_proj.weight"?)', m:load(path, name))
       end
       fails("BAD_INPUT", 'it has 63 tensors, so name one, such as "model.layers.0.self_attn.q_proj', m:load(path))
-      fails("BAD_INPUT", 'the nearest: "?[2J"', m:load(safetensors({ { "\\u001b[2J", "U8", "[0]", "" } }), "y"))
+      fails(
+        "BAD_INPUT",
+        'unknown tensor "y" (known: ?[2J)',
+        m:load(safetensors({ { "\\u001b[2J", "U8", "[0]", "" } }), "y")
+      )
+      fails("BAD_INPUT", 'unknown tensor "bias"; cudev stats --each lists them all', m:load(path, "bias"))
+      local long = ("block."):rep(12)
+      local deep = safetensors({ { long .. "bias", "U8", "[0]", "" }, { long .. "weight", "U8", "[0]", "" } })
+      fails("BAD_INPUT", 'block.weight"?)', m:load(deep, long .. "wieght"))
       fails("BAD_INPUT", "it has no tensors", m:load(safetensors({})))
       m:zeros(1):save(path .. ".npy")
       fails("BAD_INPUT", 'it is not safetensors, so it has no tensor "f32"', m:load(path .. ".npy", "f32"))

@@ -7,7 +7,7 @@ local text = require("cudev.util.text")
 
 local tensors = {}
 
-local START_BYTES, MOST_SUGGESTED = 256, 3
+local START_BYTES, MOST_SUGGESTED, LONGEST_NAME = 256, 3, 200
 local NPY_MAGIC = "\x93NUMPY"
 
 -- A checkpoint is loaded a tensor at a time, and its header would be parsed again for each.
@@ -121,13 +121,12 @@ local function why_not_found(list, name)
   if #list == 0 then
     return "it has no tensors"
   end
-  local names = tables.pluck(list, "name")
-  local cause = ("it has %d tensors, so name one, such as "):format(#list)
   if name then
-    cause = ("it has no tensor %s; the nearest: "):format(text.quote(name))
-    names = require("cudev.compute.tensors.nearest")(name, names)
+    local names = tables.map(list, function(tensor) return text.clip(tensor.name, LONGEST_NAME) end)
+    return core.unknown_name("tensor", text.clip(name, LONGEST_NAME), names) .. "; cudev stats --each lists them all"
   end
-  return cause .. table.concat(tables.map(tables.slice(names, 1, MOST_SUGGESTED), text.quote), ", ")
+  local first = tables.pluck(tables.slice(list, 1, MOST_SUGGESTED), "name")
+  return ("it has %d tensors, so name one, such as %s"):format(#list, table.concat(tables.map(first, text.quote), ", "))
 end
 
 ---@param path string
