@@ -35,6 +35,7 @@ typedef struct {
     cudev_scalar sum, min, max;
     double mean, var;
     double mean_low; /* what rounding took from the mean */
+    double std;      /* finite even where var has overflowed */
 } cudev_stats;
 
 typedef union {

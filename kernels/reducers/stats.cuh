@@ -67,6 +67,7 @@ template <class E> struct Stats {
             stats.mean = moments.mean_less(0);
         stats.mean_low = moments.mean_less(stats.mean);
         stats.var = moments.variance(0);
+        stats.std = moments.unscaled(sqrt(moments.scaled_variance(0)));
         return stats;
     }
 };

@@ -117,6 +117,26 @@ for _, backend in ipairs(helper.backends) do
       assert.same({ 2 ^ 64, 2 ^ 64 }, { sum({ wraps, half }), sum({ half, wraps }) })
     end)
 
+    it("gives the whole's variance where a part's overflows", function()
+      local wide, up, down, zeros = saved({ 1e155, -1e155 }), saved({ 1e155 }), saved({ -1e155 }), helper.path("z.npy")
+      helper.backends.replay.open():zeros(998):save(zeros)
+      local function json_of(path) return stats({ "--json", path }).stdout end
+      for _, paths in ipairs({ { wide, zeros }, { zeros, wide }, { up, down, zeros } }) do
+        assert.near(2e307, json.decode(stats({ "--json", paths }).stdout).var, 1e294)
+        local whole = json.decode(merged(tables.map(paths, json_of)).stdout)
+        assert.near(2e307, whole.var, 1e294)
+        assert.is_nil(whole.std)
+      end
+      local pair = merged({ json_of(up), json_of(down) }).stdout
+      assert.near(2e307, json.decode(merged({ pair, json_of(zeros) }).stdout).var, 1e294)
+
+      local ends = json.decode(merged({ json_of(saved({ 1.7e308 })), json_of(saved({ -1.7e308 })) }).stdout)
+      assert.same({ "inf", 0 }, { ends.var, ends.mean })
+      assert.near(1.7e308, ends.std, 1e294)
+      local without_std = json_of(wide):gsub(',"std":[^,}]*', "")
+      assert.matches('"var":"inf".*"argmax":1}', merged({ without_std, json_of(zeros) }).stdout)
+    end)
+
     it("leaves a tensor that does not fit out of --each, whose list it does not merge", function()
       local path = tensor_files.safetensors({ { "seed", "U64", "[1]", ("\255"):rep(8) }, { "w", "U8", "[1]", "\7" } })
       local result = stats({ "--each", "--json", path })

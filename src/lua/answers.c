@@ -18,8 +18,10 @@ void cudev_lua_push_stats(lua_State *L, cudev_dtype dtype, const cudev_stats *s)
     set(L, "sum", dtype, s->sum);
     set(L, "mean", CUDEV_F64, (cudev_scalar){.real = s->mean});
     set(L, "var", CUDEV_F64, (cudev_scalar){.real = s->var});
-    /* Only then would merging miss it; lua/cudev/compute/stats/merge.lua has the same rule. */
-    if (s->mean_low != 0 && fabs(s->mean) > 1024 * sqrt(s->var))
+    /* Only then would merging miss these two; lua/cudev/compute/stats/merge.lua has the same rules. */
+    if (isinf(s->var))
+        set(L, "std", CUDEV_F64, (cudev_scalar){.real = s->std});
+    if (s->mean_low != 0 && fabs(s->mean) > 1024 * s->std)
         set(L, "mean_low", CUDEV_F64, (cudev_scalar){.real = s->mean_low});
     if (s->count == 0)
         return;

@@ -4,7 +4,8 @@ local parser = require("cudev.cli.parser")
 local tables = require("cudev.util.tables")
 
 local KEYS = { "count", "nans", "infs", "sum", "mean", "var", "min", "max", "argmin", "argmax" }
-local JSON_ORDER = tables.joined(tables.joined({ "name" }, KEYS), { "mean_low", "shard", "part", "parts", "input" })
+local JSON_ORDER =
+  tables.joined(tables.joined({ "name" }, KEYS), { "mean_low", "std", "shard", "part", "parts", "input" })
 local QUIET_SECONDS, SECONDS_BETWEEN_UPDATES = 0.5, 0.1
 
 ---@param value string

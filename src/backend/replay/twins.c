@@ -258,6 +258,7 @@ static cudev_answer stats(line values)
     out.mean = (double)found.centre;
     out.mean_low = (double)(found.centre - out.mean + found.offset);
     out.var = (double)(found.squares / out.count);
+    out.std = (double)sqrtl(found.squares / out.count);
     if (out.count > 0) {
         out.argmin = extreme(values, false) + 1;
         out.argmax = extreme(values, true) + 1;

@@ -255,7 +255,7 @@ return {
       "a:stats()",
       "In one pass, `{ count, nans, infs, sum, mean, var, min, max, argmin, argmax }`. NaNs count in `nans` and \z
         in positions only; with no other element the last four are `nil`. A very large mean also has `mean_low`, \z
-        which merging needs.",
+        and a `var` that overflowed has `std`; merging needs them.",
     },
     {
       "y:copy(x), y:scale(alpha), y:axpy(alpha, x), y:mul(x)",

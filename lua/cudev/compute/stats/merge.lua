@@ -29,11 +29,22 @@ function merge.flaw(part)
   end
   if type(part.mean_low or 0) ~= "number" then
     return "its mean_low is not a proper number"
+  elseif part.var == math.huge and type(part.std or 0) ~= "number" then
+    return "its std is not a proper number"
   end
 end
 
 ---@return cudev.Stats
 function merge.empty() return { count = 0, nans = 0, infs = 0, sum = 0, mean = 0 / 0, var = 0 / 0 } end
+
+---@param stats cudev.Stats
+---@return number
+local function std_of(stats)
+  if stats.var == math.huge and stats.std then
+    return stats.std
+  end
+  return math.sqrt(stats.var)
+end
 
 ---Rounding a mean costs a merged variance about 2^-52 * mean / deviation of its value. So a mean of more than 1024
 ---standard deviations keeps what was rounded off, as `mean_low`.
@@ -44,9 +55,27 @@ local function move_mean(total, step)
   local mean = total.mean + low
   low = low - (mean - total.mean)
   total.mean, total.mean_low = mean, nil
-  if low ~= 0 and math.abs(mean) > 1024 * math.sqrt(total.var) then
+  if low ~= 0 and math.abs(mean) > 1024 * std_of(total) then
     total.mean_low = low
   end
+end
+
+---The formula below, on values that are scaled down so that no square overflows.
+---@param total cudev.Stats
+---@param part cudev.Stats
+---@param kept number The total's share of the elements.
+---@param weight number The part's.
+---@return number var
+---@return number? std If `var` is beyond f64 even so.
+local function large_variance(total, part, kept, weight)
+  local SCALE = 2.0 ^ -600
+  local distance = (part.mean * SCALE - total.mean * SCALE) + ((part.mean_low or 0) - (total.mean_low or 0)) * SCALE
+  local scaled = kept * (std_of(total) * SCALE) ^ 2 + weight * (std_of(part) * SCALE) ^ 2 + kept * weight * distance ^ 2
+  local var = scaled / SCALE / SCALE
+  if var == math.huge and scaled < math.huge then
+    return var, math.sqrt(scaled) / SCALE
+  end
+  return var
 end
 
 ---Chan's formula, which never subtracts two large sums of squares.
@@ -55,12 +84,20 @@ end
 local function add_moments(total, part)
   if total.count == 0 then
     total.mean, total.mean_low, total.var = part.mean, part.mean_low, part.var
+    if part.var == math.huge then
+      total.std = part.std
+    end
     return
   end
   local count = total.count + part.count
   local kept, weight = total.count / count, part.count / count
   local distance = (part.mean - total.mean) + ((part.mean_low or 0) - (total.mean_low or 0))
-  total.var = kept * total.var + weight * part.var + kept * weight * distance * distance
+  local var = kept * total.var + weight * part.var + kept * weight * distance * distance
+  if var == math.huge then
+    total.var, total.std = large_variance(total, part, kept, weight)
+  else
+    total.var, total.std = var, nil
+  end
   if math.abs(distance) < math.huge then
     move_mean(total, weight * distance)
   else
