@@ -12,6 +12,13 @@ local core = {}
 ---@return string message Suggests one of the names that is near, or else lists them if they are few.
 function core.unknown_name(what, name, names) end
 
+---Like pcall for one result, with the host's floating-point traps off meanwhile.
+---@param body function
+---@param ... any
+---@return boolean ok
+---@return any result
+function core.pcall_without_traps(body, ...) end
+
 ---@param devices table[]? Those of a replayed machine; nil is the real one.
 ---@return true?, string?, string?
 function core.use_devices(devices) end

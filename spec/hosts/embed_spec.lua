@@ -28,6 +28,8 @@ local function host(backend, code, program)
   return run_host(backend, program or HOSTS .. "host", helper.write(code, "script.lua"))
 end
 
+local can_trap = host(helper.backends.replay, "io.write(tostring(host.trap()))").stdout == "true"
+
 -- A state that ends untidily: its manager, arrays, view, matrix, export and pending sum are all left open.
 local UNTIDY = [[
   local m = assert(cudev.manager())
@@ -56,6 +58,23 @@ for _, backend in ipairs(helper.backends) do
       assert.matches("^lent 1000 samples on GPU %d+ with no copy\n", output)
       assert.equal(norm, output:match("the script's norm: (%S+)"))
       assert.same({ real and "cuBLAS" or "a loop", norm }, { output:match("the host's norm, by (.-): (%S+)") })
+    end)
+  end)
+
+  describe("a host with floating-point traps on the " .. backend.name .. " backend", function()
+    local it = helper.needing("fp-traps", can_trap, helper.needing("gpu", backend.available))
+
+    it("gets the answers that it gets with none, and keeps its traps", function()
+      local code = [[
+        local work, trapping = dofile(%q), %s
+        assert(not trapping or host.trap())
+        work(cudev, %q)
+        assert(host.is_trapping() == trapping)
+      ]]
+      local script, folder = helper.root .. "/spec/hosts/awkward.lua", helper.folder()
+      local expected = stdout_of(host(backend, code:format(script, false, folder)))
+      assert.matches("Array f64[2] on GPU 0: {1e+308, 1e+308}", expected, 1, true)
+      assert.equal(expected, stdout_of(host(backend, code:format(script, true, folder))))
     end)
   end)
 
@@ -125,6 +144,30 @@ describe("a host", function()
       assert.matches(case[2], result.stderr, 1, true)
     end)
   end
+
+  local it_with_traps = helper.needing("fp-traps", can_trap)
+
+  it_with_traps(
+    "with floating-point traps chooses by any policy, and has them back after a yield or an error",
+    function()
+      local code = [[
+      assert(host.trap())
+      for _, policy in ipairs(cudev.policies()) do
+        assert(cudev.acquire({ policy = policy, share = "1GiB" })):release()
+      end
+      local function score(gpu)
+        coroutine.yield()
+        return -math.min(1 / gpu.index, 9)
+      end
+      local pick, choice = coroutine.wrap(function() return assert(cudev.pick({ policy = { score = score } })) end)
+      repeat
+        choice = pick()
+      until choice
+      print(choice.gpus[1].index, (pcall(cudev.pick, { nonsense = 1 })), host.is_trapping())
+    ]]
+      assert.equal("7\tfalse\ttrue\n", stdout_of(host(replay, code)))
+    end
+  )
 
   it("reads machine files, picks and leases with no module on disk", function()
     local machine = helper.write('{ "format": 1, "gpus": [{ "uuid": "GPU-1", "name": "One" }] }', "machine.json")

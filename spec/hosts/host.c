@@ -1,5 +1,6 @@
-/* `host SCRIPT` runs a script in a program that embeds cudev. The table `host` gives the script cudev.h and
- * Lua states in threads. */
+/* `host SCRIPT` runs a script in a program that embeds cudev. The table `host` gives the script cudev.h,
+ * floating-point traps, and Lua states in threads. */
+#include <fenv.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -121,11 +122,28 @@ static int return_buffer(lua_State *L)
     return 1 + push_pointer(L, cudev_push_return_buffer(L, 1, luaL_checkstring(L, 2)));
 }
 
+enum { TRAPS = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW };
+
+/* False on a processor that has no traps. */
+static int trap(lua_State *L)
+{
+    feclearexcept(FE_ALL_EXCEPT);
+    lua_pushboolean(L, feenableexcept(TRAPS) >= 0);
+    return 1;
+}
+
+static int is_trapping(lua_State *L)
+{
+    lua_pushboolean(L, fegetexcept() == TRAPS);
+    return 1;
+}
+
 int main(int argc, char **argv)
 {
     static const luaL_Reg functions[] = {
-        {"cycle", cycle},     {"describe", describe},           {"handles", handles}, {"lend", lend},
-        {"scratch", scratch}, {"return_buffer", return_buffer}, {NULL, NULL}};
+        {"cycle", cycle}, {"describe", describe},       {"handles", handles},
+        {"lend", lend},   {"scratch", scratch},         {"return_buffer", return_buffer},
+        {"trap", trap},   {"is_trapping", is_trapping}, {NULL, NULL}};
     if (argc != 2)
         return 2;
     lua_State *L = open_state();

@@ -1,6 +1,9 @@
 #include "base/dtype.h"
 
 #include <math.h>
+#include <string.h>
+
+#include "base/traps.h"
 
 const char *const cudev_dtype_names[] = {"f16", "bf16", "f32", "f64", "i32", "i64", "u8", NULL};
 
@@ -42,6 +45,19 @@ static uint16_t half_encode(half_format format, double value)
     return (uint16_t)(signbit(value) ? bits | 0x8000 : bits);
 }
 
+/* Converting a signalling NaN would trap, so it is first made quiet, as the conversion would make it. */
+static double float_decode(const float *value)
+{
+    enum { SIZE = 0x7fffffff, INFINITE = 0x7f800000, QUIET = 0x00400000 };
+    uint32_t bits;
+    float quiet;
+    memcpy(&bits, value, sizeof bits);
+    if ((bits & SIZE) > INFINITE)
+        bits |= QUIET;
+    memcpy(&quiet, &bits, sizeof quiet);
+    return quiet;
+}
+
 cudev_scalar cudev_dtype_load(cudev_dtype dtype, const void *data, int64_t at)
 {
     switch (dtype) {
@@ -49,7 +65,7 @@ cudev_scalar cudev_dtype_load(cudev_dtype dtype, const void *data, int64_t at)
     case CUDEV_BF16:
         return (cudev_scalar){.real = half_decode(half_formats[dtype], ((const uint16_t *)data)[at])};
     case CUDEV_F32:
-        return (cudev_scalar){.real = ((const float *)data)[at]};
+        return (cudev_scalar){.real = float_decode((const float *)data + at)};
     case CUDEV_F64:
         return (cudev_scalar){.real = ((const double *)data)[at]};
     case CUDEV_I32:
@@ -61,19 +77,45 @@ cudev_scalar cudev_dtype_load(cudev_dtype dtype, const void *data, int64_t at)
     }
 }
 
+/* To f16, bf16 or f32. False if it overflows. */
+static bool store_rounded(cudev_dtype dtype, void *data, int64_t at, double value)
+{
+    if (dtype == CUDEV_F32)
+        ((float *)data)[at] = (float)value;
+    else
+        ((uint16_t *)data)[at] = half_encode(half_formats[dtype], value);
+    return !isinf(cudev_dtype_load(dtype, data, at).real) || isinf(value);
+}
+
+/* Zero, or well within the range of f32. Comparing could itself trap, so this goes by the bits. */
+static bool is_rounded_with_no_trap(cudev_scalar value)
+{
+    uint64_t size = (uint64_t)value.integer << 1;
+    int exponent = (int)(size >> 53) - 1023;
+    return size == 0 || (exponent >= -126 && exponent <= 126);
+}
+
+static bool store_any_rounded(cudev_dtype dtype, void *data, int64_t at, cudev_scalar value)
+{
+    if (is_rounded_with_no_trap(value))
+        return store_rounded(dtype, data, at, value.real);
+    volatile double real = value.real;
+    cudev_traps_suspend();
+    volatile bool fits = store_rounded(dtype, data, at, real);
+    cudev_traps_resume();
+    return fits;
+}
+
 bool cudev_dtype_store(cudev_dtype dtype, void *data, int64_t at, cudev_scalar value)
 {
     switch (dtype) {
     case CUDEV_F16:
     case CUDEV_BF16:
-        ((uint16_t *)data)[at] = half_encode(half_formats[dtype], value.real);
-        break;
     case CUDEV_F32:
-        ((float *)data)[at] = (float)value.real;
-        break;
+        return store_any_rounded(dtype, data, at, value);
     case CUDEV_F64:
         ((double *)data)[at] = value.real;
-        break;
+        return true;
     case CUDEV_I32:
         ((int32_t *)data)[at] = (int32_t)value.integer;
         break;
@@ -84,8 +126,5 @@ bool cudev_dtype_store(cudev_dtype dtype, void *data, int64_t at, cudev_scalar v
         ((uint8_t *)data)[at] = (uint8_t)value.integer;
         break;
     }
-    cudev_scalar stored = cudev_dtype_load(dtype, data, at);
-    if (cudev_dtype_is_real(dtype))
-        return !isinf(stored.real) || isinf(value.real);
-    return stored.integer == value.integer;
+    return cudev_dtype_load(dtype, data, at).integer == value.integer;
 }

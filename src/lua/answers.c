@@ -1,6 +1,7 @@
 /* The answers of reductions as Lua values. */
 #include <math.h>
 
+#include "base/traps.h"
 #include "lua/binding.h"
 
 static void set(lua_State *L, const char *key, cudev_dtype dtype, cudev_scalar value)
@@ -19,9 +20,12 @@ void cudev_lua_push_stats(lua_State *L, cudev_dtype dtype, const cudev_stats *s)
     set(L, "mean", CUDEV_F64, (cudev_scalar){.real = s->mean});
     set(L, "var", CUDEV_F64, (cudev_scalar){.real = s->var});
     /* Only then would merging miss these two; lua/cudev/compute/stats/merge.lua has the same rules. */
-    if (isinf(s->var))
+    cudev_traps_suspend();
+    volatile bool needs_std = isinf(s->var), needs_low = s->mean_low != 0 && fabs(s->mean) > 1024 * s->std;
+    cudev_traps_resume();
+    if (needs_std)
         set(L, "std", CUDEV_F64, (cudev_scalar){.real = s->std});
-    if (s->mean_low != 0 && fabs(s->mean) > 1024 * s->std)
+    if (needs_low)
         set(L, "mean_low", CUDEV_F64, (cudev_scalar){.real = s->mean_low});
     if (s->count == 0)
         return;

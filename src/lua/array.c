@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/traps.h"
 #include "lua/binding.h"
 
 /* Open or not. */
@@ -163,10 +164,12 @@ static void add_first_values(luaL_Buffer *text, const cudev_array *array, const 
     for (int64_t i = 0; i < shown; i++) {
         char number[40];
         cudev_scalar value = cudev_dtype_load(array->dtype, values, i);
+        cudev_traps_suspend(); /* for a signalling NaN */
         if (cudev_dtype_is_real(array->dtype))
             snprintf(number, sizeof number, "%s%.6g", i ? ", " : "", value.real);
         else
             snprintf(number, sizeof number, "%s%lld", i ? ", " : "", (long long)value.integer);
+        cudev_traps_resume();
         luaL_addstring(text, number);
     }
     luaL_addstring(text, shown < array->count ? ", ...}" : "}");

@@ -1,8 +1,9 @@
-/* The two ways in which a binding fails, and the message for a misspelt name. */
+/* The two ways in which a binding fails, the message for a misspelt name, and a protected call. */
 #include <ctype.h>
 #include <limits.h>
 #include <string.h>
 
+#include "base/traps.h"
 #include "lua/binding.h"
 
 int cudev_lua_fail(lua_State *L, const cudev_error *err)
@@ -124,8 +125,26 @@ static int unknown_name(lua_State *L)
     return 1;
 }
 
+static int finish_call(lua_State *L, int status, lua_KContext unused)
+{
+    (void)unused;
+    cudev_traps_resume();
+    lua_pushboolean(L, status == LUA_OK || status == LUA_YIELD);
+    lua_insert(L, -2);
+    return 2;
+}
+
+static int pcall_without_traps(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TFUNCTION);
+    cudev_traps_suspend();
+    return finish_call(L, lua_pcallk(L, lua_gettop(L) - 1, 1, 0, 0, finish_call), 0);
+}
+
 void cudev_lua_open_errors(lua_State *L)
 {
+    lua_pushcfunction(L, pcall_without_traps);
+    lua_setfield(L, -2, "pcall_without_traps");
     lua_pushcfunction(L, unknown_name);
     lua_setfield(L, -2, "unknown_name");
 }

@@ -1,5 +1,7 @@
 -- Inside cudev a failure is raised as a table. The public functions and the command line catch it at their edge.
 
+local core = require("cudev.core")
+
 local failure = {}
 
 ---@class cudev.Failure
@@ -92,7 +94,7 @@ end
 ---@return F
 function failure.public(body)
   return function(...)
-    local ok, result = pcall(body, ...)
+    local ok, result = core.pcall_without_traps(body, ...)
     if ok then
       return result
     elseif not failure.is(result) then

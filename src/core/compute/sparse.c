@@ -1,8 +1,9 @@
 #include "core/compute/sparse.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "base/traps.h"
 
 cudev_status cudev_sparse_check(const cudev_host_csr *csr, cudev_error *err)
 {
@@ -26,8 +27,8 @@ cudev_status cudev_sparse_check(const cudev_host_csr *csr, cudev_error *err)
 static cudev_status narrow_in_place(double *values, int64_t count, cudev_error *err)
 {
     for (int64_t i = 0; i < count; i++) {
-        float narrow = (float)values[i];
-        if (isinf(narrow) && !isinf(values[i]))
+        float narrow;
+        if (!cudev_dtype_store(CUDEV_F32, &narrow, 0, (cudev_scalar){.real = values[i]}))
             return cudev_error_set(err, CUDEV_BAD_INPUT, "the value %g does not fit f32", values[i]);
         memcpy((char *)values + (size_t)i * sizeof narrow, &narrow, sizeof narrow);
     }
@@ -122,6 +123,7 @@ cudev_status cudev_sparse_diagonal(const cudev_sparse *matrix, const cudev_array
     int32_t *columns = offsets ? download(&matrix->columns, err) : NULL;
     void *values = columns ? download(&matrix->values, err) : NULL;
     void *diagonal = values ? download(out, err) : NULL;
+    cudev_traps_suspend();
     for (int64_t row = 0; diagonal && row < out->count; row++) {
         cudev_scalar sum = {.real = 0};
         for (int32_t i = offsets[row]; i < offsets[row + 1]; i++)
@@ -129,6 +131,7 @@ cudev_status cudev_sparse_diagonal(const cudev_sparse *matrix, const cudev_array
                 sum.real += cudev_dtype_load(out->dtype, values, i).real;
         cudev_dtype_store(out->dtype, diagonal, row, sum);
     }
+    cudev_traps_resume();
     cudev_status status = diagonal ? cudev_array_write(out, 0, out->count, diagonal, err) : err->status;
     free(diagonal);
     free(values);

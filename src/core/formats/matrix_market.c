@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/traps.h"
 #include "core/formats/decimal.h"
 #include "core/formats/wrappers.h"
 
@@ -378,9 +379,11 @@ cudev_status cudev_matrix_market_read(FILE *file, cudev_host_csr *sparse, cudev_
     in->file = file;
     in->dense = dense != NULL;
     in->numbers = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    cudev_traps_suspend();
     cudev_status status = read_all(in, err);
     if (status == CUDEV_OK)
         status = dense ? arrange_in_rows(in, dense, err) : compress(in, sparse, err);
+    cudev_traps_resume();
     if (in->numbers)
         freelocale(in->numbers);
     free(in->entries);

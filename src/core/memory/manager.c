@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/traps.h"
+
 cudev_status cudev_manager_open(cudev_backend *backend, int ordinal, cudev_manager **out, cudev_error *err)
 {
     cudev_manager *manager = malloc(sizeof *manager);
@@ -13,9 +15,12 @@ cudev_status cudev_manager_open(cudev_backend *backend, int ordinal, cudev_manag
                                .fork_generation = cudev_fork_generation(),
                                .lock = PTHREAD_MUTEX_INITIALIZER,
                                .holders = 1};
-    if (backend->ops->open(backend, ordinal, &manager->context, err) != CUDEV_OK) {
+    cudev_traps_suspend();
+    cudev_status status = backend->ops->open(backend, ordinal, &manager->context, err);
+    cudev_traps_resume();
+    if (status != CUDEV_OK) {
         free(manager);
-        return err->status;
+        return status;
     }
     manager->heap = (cudev_heap){
         .backend = backend, .context = manager->context, .ordinal = ordinal, .limit = CUDEV_NO_LIMIT};
@@ -72,7 +77,15 @@ cudev_usage cudev_manager_usage(cudev_manager *manager)
 
 cudev_status cudev_manager_enter(cudev_manager *manager, cudev_error *err)
 {
-    return manager->ops->enter(manager->context, err);
+    CUDEV_TRY(manager->ops->enter(manager->context, err));
+    cudev_traps_suspend();
+    return CUDEV_OK;
+}
+
+void cudev_manager_leave(cudev_manager *manager)
+{
+    cudev_traps_resume();
+    manager->ops->leave(manager->context);
 }
 
 cudev_status cudev_manager_sync(cudev_manager *manager, cudev_error *err)

@@ -55,12 +55,9 @@ void cudev_manager_trim(cudev_manager *manager);
 void cudev_manager_set_limit(cudev_manager *manager, size_t limit);
 cudev_usage cudev_manager_usage(cudev_manager *manager);
 
-/* Brackets backend calls. */
+/* Brackets backend calls, with no floating-point trap on. */
 cudev_status cudev_manager_enter(cudev_manager *manager, cudev_error *err);
-static inline void cudev_manager_leave(cudev_manager *manager)
-{
-    manager->ops->leave(manager->context);
-}
+void cudev_manager_leave(cudev_manager *manager);
 
 cudev_status cudev_manager_sync(cudev_manager *manager, cudev_error *err);
 cudev_status cudev_manager_clock(cudev_manager *manager, double *seconds, cudev_error *err);
