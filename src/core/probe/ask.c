@@ -2,15 +2,6 @@
 
 #include <string.h>
 
-bool cudev_probe_answered(probed_gpu *gpu, nvmlReturn_t result)
-{
-    bool unwell = result == NVML_ERROR_GPU_IS_LOST || result == NVML_ERROR_RESET_REQUIRED ||
-                  result == NVML_ERROR_INSUFFICIENT_POWER || result == NVML_ERROR_IRQ_ISSUE;
-    if (unwell && !gpu->ailment)
-        gpu->ailment = result;
-    return result == NVML_SUCCESS;
-}
-
 bool cudev_probe_location(const nvmlPciInfo_t *info, char text[CUDEV_PCI_TEXT])
 {
     cudev_pci location;

@@ -13,7 +13,15 @@ typedef struct {
 } probed_gpu;
 
 /* True if the call gave its reading; otherwise that is unknown. */
-bool cudev_probe_answered(probed_gpu *gpu, nvmlReturn_t result);
+static inline bool cudev_probe_answered(probed_gpu *gpu, nvmlReturn_t result)
+{
+    bool unwell = result == NVML_ERROR_GPU_IS_LOST || result == NVML_ERROR_RESET_REQUIRED ||
+                  result == NVML_ERROR_INSUFFICIENT_POWER || result == NVML_ERROR_IRQ_ISSUE;
+    if (unwell && !gpu->ailment)
+        gpu->ailment = result;
+    return result == NVML_SUCCESS;
+}
+
 #define ASK(call, ...) cudev_probe_answered(gpu, NVML(call, gpu->handle, __VA_ARGS__))
 
 /* Some drivers answer with all ones where they have no figure. */
