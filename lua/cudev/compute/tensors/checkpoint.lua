@@ -28,12 +28,11 @@ end
 ---@return string[] paths
 local function shards_of(index)
   local contents = json.read_all(index, true)[1]
-  local map = type(contents) == "table" and contents.weight_map
-  if type(map) ~= "table" or not next(map) then
+  if type(contents) ~= "table" or type(contents.weight_map) ~= "table" or not next(contents.weight_map) then
     failure.raise("BAD_INPUT", "%s: it has no weight_map, so it is not a checkpoint's index", index)
   end
   local names_in = {}
-  for name, shard in pairs(map) do
+  for name, shard in pairs(contents.weight_map) do
     if type(name) ~= "string" or type(shard) ~= "string" or shard ~= text.printable(shard) then
       failure.raise("BAD_INPUT", "%s: its weight_map gives no file name for %s", index, text.quote(name))
     end
