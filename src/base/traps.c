@@ -1,6 +1,7 @@
 #include "base/traps.h"
 
 #include <fenv.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #ifdef __SSE__
 #include <xmmintrin.h>
@@ -10,6 +11,15 @@ static _Thread_local struct {
     int depth;
     fenv_t of_host;
 } suspension;
+
+/* Threads whose depth is above 0. With it, a host that has no traps never touches the thread-local, which in
+ * a loaded module costs a call each time, and an allocation the first. */
+static atomic_int suspended_threads;
+
+static bool is_suspended(void)
+{
+    return atomic_load_explicit(&suspended_threads, memory_order_relaxed) > 0 && suspension.depth > 0;
+}
 
 static bool any_is_on(void)
 {
@@ -23,16 +33,19 @@ static bool any_is_on(void)
 
 void cudev_traps_suspend(void)
 {
-    if (suspension.depth > 0) {
+    if (is_suspended()) {
         suspension.depth++;
     } else if (any_is_on()) {
         feholdexcept(&suspension.of_host);
         suspension.depth = 1;
+        suspended_threads++;
     }
 }
 
 void cudev_traps_resume(void)
 {
-    if (suspension.depth > 0 && --suspension.depth == 0)
+    if (is_suspended() && --suspension.depth == 0) {
+        suspended_threads--;
         fesetenv(&suspension.of_host);
+    }
 }
