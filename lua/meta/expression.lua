@@ -116,9 +116,6 @@ function Expression:dot(other) end
 ---@overload fun(self: cudev.Expression, options: cudev.Async): cudev.Pending
 function Expression:stats() end
 
----@class cudev.Stats
----@field std number? The root of a `var` that has overflowed; merging needs it.
-
 ---@class cudev.Pending
 local Pending = {}
 

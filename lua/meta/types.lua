@@ -229,6 +229,7 @@
 ---@field mean number
 ---@field mean_low number? What rounding took from a mean of over 1024 standard deviations; merging needs it.
 ---@field var number
+---@field std number? The root of a `var` that has overflowed; merging needs it.
 ---@field min number?
 ---@field max number?
 ---@field argmin integer?

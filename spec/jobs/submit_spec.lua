@@ -422,6 +422,33 @@ describe("cudev.submit and cudev.jobs", function()
     return helper.lua(code, { env = tables.merge(d.env, { CUDEV_MACHINE = d.machine }, env or {}) })
   end
 
+  local with_locales = helper.needing("locales", require("cudev.util.files").exists("/usr/share/i18n/charmaps"))
+
+  with_locales("work where the locale has a decimal comma, and leave that as it was", function()
+    local d <close> = Desk.new(1)
+    local source = helper.write('LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n')
+    helper.run({ "localedef", "-c", "-i", source, d.folder .. "/comma" })
+    local code = [[assert(os.setlocale("comma", "numeric"))
+      assert(cudev.submit({ command = { "echo", 0.5 }, share = 0.25, ["for"] = 90.5 }))
+      repeat until cudev.jobs()[1].ended
+      local job = cudev.jobs()[1]
+      assert(cudev.replay("dgx-a100") and cudev.pick({ min_cc = 7.5, where = "temperature < 99.5" }))
+      print(job.state, io.open(job.log):read(), job.request.share, job.request["for"])]]
+    local result = lua(d, code, { LOCPATH = d.folder })
+    assert.equal("done\t0.5\t0,25\t90,5\n", result.stdout .. result.stderr)
+  end)
+
+  it("take a cap in a host that has cudev linked in", function()
+    local d <close> = Desk.new(1)
+    local code = [[package.cpath = package.cpath:gsub("[^;]*/build/[^;]*", "")
+      assert(not package.searchpath("cudev.core", package.cpath))
+      assert(cudev.submit({ command = { "printenv", "CUDEV_CAP" }, cap = "1G" }))]]
+    local env = tables.merge(d.env, { CUDEV_MACHINE = d.machine })
+    local result = helper.run({ helper.build .. "/hosts/host", helper.write(code, "script.lua") }, { env = env })
+    assert.equal(0, result.status, result.stderr)
+    assert.matches("/%.cap%.", helper.read(d:await(1, "done").log))
+  end)
+
   it("queue a job and list it", function()
     local d <close> = Desk.new(2)
     local result = lua(

@@ -35,6 +35,8 @@ function request.cap_obstacle(kind, command, is_for_pausing)
     return nil
   elseif table.concat(command, " "):find("{docker-gpus}", 1, true) then
     return "a container is started by docker's daemon, and not by this job"
+  elseif kind == "submit" and not package.searchpath("cudev.core", package.cpath) then
+    return nil -- this is a host with cudev linked in, and it is the command that will start the job
   elseif is_for_pausing then
     return require("cudev.lease.cap").pause_obstacle(command[1])
   end

@@ -94,7 +94,7 @@ end
 ---@return F
 function failure.public(body)
   return function(...)
-    local ok, result = core.pcall_without_traps(body, ...)
+    local ok, result = core.pcall_as_guest(body, ...)
     if ok then
       return result
     elseif not failure.is(result) then
