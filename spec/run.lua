@@ -1,10 +1,13 @@
 -- Runs busted under this interpreter, whichever Lua the `busted` command would start. The specs of spec/alone run
--- first, in a process of their own.
+-- first, in a process of their own. Many of the rest only wait, so a whole run deals them to several processes, unless
+-- there is a GPU, on which they would see each other's memory.
 
 package.path = "./?.lua;" .. package.path
 local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
 local totals = require("spec.support.totals")
+
+local PROCESSES = 3
 
 local flags, alone, others = {}, {}, {}
 for _, word in ipairs(arg) do
@@ -16,7 +19,8 @@ for _, word in ipairs(arg) do
     table.insert(flags, word)
   end
 end
-if #alone + #others == 0 then
+local is_whole = #alone + #others == 0
+if is_whole then
   local folders <close> = assert(io.popen("find spec -name '*_spec.lua' -not -path 'spec/alone/*' | sort"))
   for path in folders:lines() do
     table.insert(others, path)
@@ -24,10 +28,23 @@ if #alone + #others == 0 then
   alone = { "spec/alone" }
 end
 
+local function command_for(paths)
+  local words = tables.joined({ arg[-1], arg[0] }, tables.joined(flags, paths))
+  return table.concat(tables.map(words, text.shell_word), " ")
+end
+
 if alone[1] and others[1] then
-  local words = tables.joined({ arg[-1], arg[0] }, tables.joined(flags, alone))
-  totals.run(table.concat(tables.map(words, text.shell_word), " "))
+  totals.run({ command_for(alone) })
   alone = {}
+end
+if is_whole and not tables.find({ "/dev/nvidiactl", "/dev/dxg" }, require("cudev.util.files").exists) then
+  local hands = {}
+  for position, path in ipairs(others) do
+    table.insert(tables.group(hands, (position - 1) % PROCESSES + 1), path)
+  end
+  totals.run(tables.map(hands, command_for))
+  print("\n" .. totals.line())
+  os.exit(totals.failed == 0, true)
 end
 
 local helper = require("spec.support.helper")

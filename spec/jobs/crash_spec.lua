@@ -19,6 +19,10 @@ describe("jobs", function()
       d:jobs()
     end
     d:await_quiet()
+    assert.equal(
+      "",
+      helper.run({ "find", d.env.CUDEV_LOCK_DIR, "-name", "*lease.*", "-o", "-name", "*waiter.*" }).stdout
+    )
     local states, ran = d:states(), d:read("ran")
     if states ~= "" or printed ~= "" then
       assert.same({ "done done", "1\n2\n" }, { states, ran })

@@ -171,7 +171,7 @@ describe("a job's use", function()
     assert.equal(3 * GiB, job.peak_memory)
     assert.is_true(job.mean_utilization > 25 and job.mean_utilization <= 40, job.mean_utilization)
     assert.is_true(job.energy <= 61.5 / 4 * seconds + 0.1 and job.energy > 61.5 / 4 * (seconds - 2), job.energy)
-    assert.matches("done +0 +[%d.]+s +3 GiB +%d%d%%", d:cudev({ "jobs" }).stdout)
+    assert.matches("done +[%d-]+ 0 +[%d.]+s +3 GiB +%d%d%%", d:cudev({ "jobs" }).stdout)
   end)
 
   it("is the whole GPU's where it has that alone and its processes are hidden", function()

@@ -12,9 +12,9 @@ function totals.line()
   return format:format(totals.passed, totals.failed, totals.skipped)
 end
 
----Runs more specs by a shell command, shows its output, and counts its closing line. To end with none is a failure.
-function totals.run(command)
-  local output <close> = assert(io.popen(command))
+---Shows the output of some specs, and counts its closing line. To end with none is a failure.
+local function follow(command, pipe)
+  local output <close> = pipe
   local has_closed = false
   for line in output:lines() do
     local passed, failed, skipped = line:match("^(%d+) passed, (%d+) failed, (%d+) skipped$")
@@ -28,6 +28,14 @@ function totals.run(command)
   if not has_closed then
     print("FAILED " .. command)
     totals.add(0, 1, 0)
+  end
+end
+
+---Runs more specs, by shell commands that all start at once.
+function totals.run(commands)
+  local pipes = require("cudev.util.tables").map(commands, function(command) return assert(io.popen(command)) end)
+  for position, command in ipairs(commands) do
+    follow(command, pipes[position])
   end
 end
 

@@ -183,6 +183,14 @@ function Dispatcher:serve()
   end
 end
 
+---Reading removes the dead records of an earlier dispatcher, which may have been killed with nothing left to do.
+function Dispatcher:sweep_ledger()
+  local _ <close> = ledger.use((dispatch.notes(self.store, self.backlog.context) or {}).folders or {})
+  tables.map(ledger.read().waiters[system.uid()] or {}, function(name) -- only a dispatcher's have no shape
+    return not require("cudev.lease.records").shape_of(name) and ledger.find(name)
+  end)
+end
+
 ---@param folder string
 ---@param context string
 ---@return integer status
@@ -205,13 +213,18 @@ local function run(folder, context)
   local notes_path, bell_path = dispatch.notes_path(folder, context), dispatch.bell_path(folder, context)
   self.bell_path, self.bell = bell_path, system.open_fifo(bell_path)
 
-  local why = submitted and self:serve() or "empty"
+  local why = "empty"
+  if submitted then
+    self:write_notes(0)
+    why = self:serve()
+  end
   self.notice:withdraw()
   os.remove(bell_path)
   if why == "fresh" then
     self:write_notes(system.steady_clock(), self.backlog.needs[1] and self.backlog.needs[1].why)
     return FRESH_START
   elseif why == "empty" then
+    failure.catch(self.sweep_ledger, self)
     os.remove(notes_path)
   end
   -- A job may have come, or a shim have rung, after the last look.

@@ -127,12 +127,12 @@ static bool is_alive(const cudev_record *record, int fd)
     return flock(fd, LOCK_SH | LOCK_NB) != 0;
 }
 
-/* This process's clock may be wrong, so it removes no reservation but its own user's. */
+/* This process's clock may be wrong, so it removes no reservation or drain but its own user's. */
 static bool may_remove(const cudev_reading *dead)
 {
     if (dead->record.format != CUDEV_RECORD_FORMAT)
         return false;
-    return strcmp(dead->record.kind, "reservation") != 0 || dead->uid == geteuid();
+    return !dead->record.until || strcmp(dead->record.kind, "claim") == 0 || dead->uid == geteuid();
 }
 
 cudev_status cudev_ledger_read(const char *folder, const char *name, cudev_reading *out, cudev_error *err)
