@@ -6,7 +6,7 @@ version = "0.2.0-1"
 source = { url = "cudev-0.2.0.tar.gz" }
 
 description = {
-  summary = "List, choose and lease NVIDIA GPUs, and hold memory and compute on them",
+  summary = "A scheduler for a shared NVIDIA GPU server, with caps and pausing; and GPU arrays for Lua",
   license = "MIT",
 }
 

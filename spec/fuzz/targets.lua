@@ -191,4 +191,15 @@ targets.units = {
   end,
 }
 
+local function is_time(time) return time >= -(1 << 40) and os.date("%c", math.floor(time)) end
+
+targets.times = {
+  seeds = { "2027-01-09 18:00", "2026-01-31", "18:00:30", "1d2h30m", "2-48:00:00" },
+  feed = function(input)
+    local times = require("cudev.util.times")
+    local is_coming, is_past = reads(times.coming, input, is_time), reads(times.past, input, is_time)
+    return reads(units.duration, input, is_duration) or is_coming or is_past
+  end,
+}
+
 return targets

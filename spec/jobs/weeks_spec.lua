@@ -20,7 +20,7 @@ local PROGRAMS = {
   getent = [[cat "$(dirname "$0")/passwd"]],
 }
 
----Root's desk at a server of so many GPUs, and those of two users, whose stores are in their homes.
+---Root's desk at a server of so many GPUs, and those of two users, whose stores are in their homes; and its driver.
 local function server(gpus)
   local driver, bin, passwd = fake.driver(gpus), helper.folder("bin"), ""
   helper.run({ "chmod", "a+rw", driver.path, helper.write_to(driver.path .. ".log", "") })
@@ -37,7 +37,7 @@ local function server(gpus)
     desks[position], passwd = own, passwd .. ("%d:x:%d:%d::%s:/bin/sh\n"):format(uid, uid, uid, own.env.HOME)
   end
   helper.write_to(bin .. "/passwd", passwd)
-  return d, table.unpack(desks)
+  return d, desks[1], desks[2], driver
 end
 
 ---Gives a function that runs the next recipe of that page, or with no desk says how many are left.
@@ -144,7 +144,12 @@ describe("with several users", function()
     end
     assert.same({ 0, "cancelled queued" }, { follow(), ana:states() })
 
-    root:cudev({ "drain", "--undo", "all" })
+    assert.matches(
+      "^cudev: 4 GPUs: no longer drained from[^\n]*reboot\n$",
+      root:cudev({ "drain", "--undo", "all", "--note", "reboot" }).stderr
+    )
+    assert.equal(1, #root:json({ "list", "--json" }).drains)
+    assert.matches("no user named nobody", root:cudev({ "cancel", "--user", "nobody" }).stderr)
     ana:await(2, "running")
     local id = bo:json({ "reserve", "--for", "100h", "--format", "json" }).id
     assert.equal(0, root:cudev({ "release", id }).status)
@@ -157,6 +162,20 @@ describe("with several users", function()
     assert.same({ tostring(BO), tostring(ANA) }, tables.pluck(rows, "user"))
     assert.near(1, rows[1].gpu_hours, 0.05)
     assert.equal("", helper.run({ "find", ana.env.HOME, bo.env.HOME, "-user", "root" }).stdout)
+  end)
+
+  it("root cancels a user's queue while the driver fails", function()
+    local root, ana, _, driver = server(1)
+    local _ <close> = root
+    root:cudev({ "drain", 0 })
+    ana:await(ana:shell("true"), "drained")
+    driver
+      :set(nil, "nvmlInit_v2", fake.NOT_LOADED)
+      :set(nil, "nvmlDeviceGetCount_v2", fake.NOT_LOADED)
+      :set(nil, "cuInit", 34)
+    helper.await(function() return not (ana:job(1).reason or "drained"):find("drained") end)
+    helper.await(function() return root:cudev({ "cancel", "--user", ANA }).status == 0 end)
+    ana:await(1, "cancelled by root")
   end)
 
   it("root runs no user's configuration, and believes no user's record of another's process or of a drain", function()

@@ -22,6 +22,31 @@ local function yields(described)
   )
 end
 
+describe("a sleeping lender", function()
+  local function starts_beside(need)
+    local leases = { { gpus = { 0 }, share = 20, is_out = true, is_lending = true } }
+    return schedule.plan(worlds.of({ gpus = 1, leases = leases, waiting = { need } })).starts[1]
+  end
+
+  it("keeps only its own share from jobs that cannot yield", function()
+    assert.same({}, { starts_beside({ "fits", share = 60 }).borrows, starts_beside({ "larger", share = 61 }) })
+    assert.is_true(starts_beside({ "larger", share = 61, preempt = "requeue" }).borrows)
+  end)
+end)
+
+describe("a lease is wanted", function()
+  it("by those who wait for room on its GPU, unless a drain keeps them from that anyway", function()
+    local leases = { { gpus = { 0 } }, { id = "idle", gpus = { 1 } } }
+    local world = worlds.of({ gpus = 2, leases = leases, waiting = { { "any" }, { "other", gpus = { 0 } } } })
+    local function wanting()
+      return tables.pluck(require("cudev.schedule.wanted")(world, schedule.plan(world), "idle"), "id")
+    end
+    assert.same({ "any" }, wanting())
+    world.drains = { { gpus = { "1" }, from = 0, ends = math.huge } }
+    assert.same({}, wanting())
+  end)
+end)
+
 describe("a preemptible need", function()
   local function start_of(need, most_paused)
     local world =

@@ -15,7 +15,10 @@ function released.build()
     make -C "$0" NVCC= module && touch "$0"/built; }]]
   local bare =
     { MAKEFLAGS = false, MAKELEVEL = false, BUILD = false, SANITIZE = false, KERNELS = false, WERROR = false }
-  local result = helper.run({ "sh", "-c", script, root, COMMIT }, { env = bare, seconds = 600 })
+  local result = helper.run(
+    { "flock", helper.plain_build, "sh", "-c", script, root, COMMIT },
+    { env = bare, seconds = 600 }
+  )
   assert(result.status == 0, result.stderr)
   return root
 end

@@ -74,7 +74,7 @@ local function cancel_user(user)
   if system.uid() ~= 0 then
     failure.raise("BAD_INPUT", "only root can cancel a user's jobs; --all is all of your own")
   end
-  local count, are_gone = require("cudev.jobs.evict")(user, name_of_root())
+  local had_any, are_gone = require("cudev.jobs.evict")(user, name_of_root())
   local leases = tables.filter(
     ledger.read(),
     function(record) return record.kind == "lease" and system.user_name(record.uid) == user end
@@ -82,10 +82,10 @@ local function cancel_user(user)
   local have_ended = end_leases(leases, {})
   if not are_gone then
     console.note(("some requests of %s's are still waiting"):format(user))
-  elseif count + #leases == 0 then
-    console.note(("nothing of %s's was waiting or running"):format(user))
+  elseif not (had_any or leases[1]) then
+    failure.raise("NO_MATCH", "no user named %s has a job that waits or runs", user)
   else
-    console.note(("cancelled %d running and %d waiting, of %s's"):format(#leases, count, user))
+    console.note(("cancelled all the jobs of %s; %d were running"):format(user, #leases))
   end
   return have_ended and are_gone and 0 or 1
 end

@@ -9,7 +9,7 @@ local changing = {}
 function changing.define(command)
   command:argument("ids", "Jobs' numbers, ranges such as 3-9, or last."):argname("ID"):args("*")
   command:option("--replace", "Replace this plain text, wherever the command has it."):args(2):argname({ "OLD", "NEW" })
-  choosing.define_options(command, "submit")
+  choosing.define_options(command, "submit", true)
 end
 
 ---@param args table
@@ -22,6 +22,9 @@ function changing.read(args)
   end
   local options = choosing.options(args, "submit")
   options.first, options.timeout = nil, nil
+  if options.policy and options.policy:find("%.lua$") then -- the job may be in another folder
+    options.policy = require("cudev.util.files").absolute(options.policy)
+  end
   return { options = options, replace = args.replace, command = args.command_words }
 end
 

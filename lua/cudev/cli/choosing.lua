@@ -11,11 +11,14 @@ local text = require("cudev.util.text")
 local choosing = {}
 
 ---@param option cudev.Option
+---@param may_unset boolean?
 ---@return fun(value: string): any, string?
-local function reader_of(option)
+local function reader_of(option, may_unset)
   local typed
   return function(value)
-    if typed and option.joined then
+    if may_unset and value == "" then
+      return false
+    elseif typed and option.joined then
       typed = option.joined:format(typed, value)
     else
       typed = value
@@ -26,12 +29,16 @@ end
 
 ---@param command table
 ---@param kind cudev.Kind
-function choosing.define_options(command, kind)
+---@param may_unset boolean? Whether an empty value gives false.
+function choosing.define_options(command, kind, may_unset)
   for _, option in ipairs(tables.filter(options.of(kind), function(each) return each.help end)) do
     local flag = "--" .. option.name:gsub("_", "-")
     local names = option.short and option.short .. " " .. flag or flag
     if option.value then
-      command:option(names, option.help):argname(option.value):convert(parser.reading(flag, reader_of(option)))
+      command
+        :option(names, option.help)
+        :argname(option.value)
+        :convert(parser.reading(flag, reader_of(option, may_unset)))
     else
       command:flag(names, option.help)
     end

@@ -30,17 +30,35 @@ local function named_parts(args)
 end
 
 ---@param args table
+---@return integer status
 local function undo(args)
-  if args.from or args["for"] or args.note then
-    failure.raise("USAGE", "--undo takes only the GPUs")
+  if args["for"] then
+    failure.raise("USAGE", "--undo takes no --for; --from or --note chooses among several drains")
   end
   local is_named = args.gpus ~= "all" and tables.set(tables.pluck(named_parts(args), "uuid"))
-  local records = tables.filter(
-    drains.among(ledger.read()),
-    function(record) return not is_named or is_named[record.gpus[1]] end
-  )
-  tables.map(records, ledger.remove)
-  console.note(records[1] and "no longer drained: GPU " .. args.gpus or "none of those was drained")
+  local function is_chosen(record)
+    return (not is_named or is_named[record.gpus[1]])
+      and (not args.note or record.note == args.note)
+      and (not args.from or drains.of(record).from == args.from)
+  end
+  local counts, status = {}, 0
+  for _, record in ipairs(tables.filter(drains.among(ledger.read()), is_chosen)) do
+    local outcome = "no longer %s"
+    if record.uid == system.uid() or system.uid() == 0 then
+      ledger.remove(record)
+    else
+      outcome, status = "still %s (only root can undo that)", 1
+    end
+    outcome = outcome:format(drains.describe(drains.of(record)))
+    counts[outcome] = (counts[outcome] or 0) + 1
+  end
+  for _, outcome in ipairs(tables.keys(counts)) do
+    console.note(("%s: %s"):format(require("cudev.util.text").count(counts[outcome], "GPU"), outcome))
+  end
+  if not next(counts) then
+    console.note("there is no such drain")
+  end
+  return status
 end
 
 ---Says who is still there, since a drain ends no job.
@@ -80,7 +98,7 @@ return {
       :argname("TIME")
       :convert(parser.reading("--for", require("cudev.util.units").term))
     command:option("--note", "A remark that list shows to everyone."):argname("TEXT")
-    command:flag("--undo", "End the drains of those GPUs.")
+    command:flag("--undo", "End the drains of those GPUs; with --from or --note, only those that have that.")
   end,
   run = function(args)
     if not drains.is_administrator(system.uid()) then

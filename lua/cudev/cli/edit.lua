@@ -8,7 +8,8 @@ local tables = require("cudev.util.tables")
 ---@param change cudev.Change
 ---@param is_first boolean?
 local function check_states(rows, change, is_first)
-  local function needs_a_start(name) return not require("cudev.jobs.running").OPTIONS[name] end
+  local of_running = require("cudev.jobs.running").OPTIONS
+  local function needs_a_start(name) return not (of_running[name] and change.options[name]) end
   local is_for_queued = change.command
     or change.replace
     or is_first

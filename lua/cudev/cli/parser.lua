@@ -99,10 +99,11 @@ end
 ---@param only string? Leaves the other commands out, since defining them all would slow every start.
 ---@return table argparse_parser
 function parser.build(only)
-  local top =
-    argparse("cudev", "Shares NVIDIA GPUs: leases, caps, a queue, and who uses what.", EXIT_CODES):command_target(
-      "command"
-    )
+  local top = argparse(
+    "cudev",
+    "Schedules a shared server's NVIDIA GPUs: a queue, caps, pausing, and who uses what.",
+    EXIT_CODES
+  ):command_target("command")
   top:help_max_width(79):usage_max_width(79)
   top:flag("--version", "Show the version and exit."):action(function()
     require("cudev.cli.console").answer("cudev " .. core.version)

@@ -16,10 +16,6 @@ local POLL, ANSWER_SECONDS = 0.01, 5
 ---@field record string The path of its lease's.
 ---@field failed_before boolean?
 
----@param target cudev.Pausable
----@return cudev.Record?
-local function record_of(target) return settle.record_of(target) end
-
 ---@param store cudev.Store?
 ---@param words string[]
 ---@return integer[] ids
@@ -42,7 +38,7 @@ end
 ---@param is_pause boolean
 ---@return string? problem
 local function tell(target, is_pause)
-  local record = record_of(target)
+  local record = settle.record_of(target)
   if not record then
     return "it has ended"
   elseif is_pause and not (record.preempt == "pause" or (record.server and not record.preempt)) then
@@ -61,7 +57,7 @@ end
 local function await(target, is_pause)
   local deadline, has_begun = system.steady_clock() + ANSWER_SECONDS, false
   while true do
-    local record = record_of(target)
+    local record = settle.record_of(target)
     has_begun = has_begun or (record and record.by_hand and not record.pause_failed) or false
     if not record then
       return is_pause and "it has ended" or nil

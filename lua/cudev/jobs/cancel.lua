@@ -1,11 +1,9 @@
 -- Ends the processes of leases: through their keepers, or by itself where no keeper answers.
 
 local Members = require("cudev.jobs.members")
-local core = require("cudev.core")
-local records = require("cudev.lease.records")
+local ledger = require("cudev.lease.ledger")
+local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
-
-local system = core.system
 
 local POLL = 0.02
 ---Seconds for a keeper to begin; and after SIGKILL, for a process that is stuck in the driver, or is another user's.
@@ -18,22 +16,11 @@ local ANSWER_WAIT, LAST_WAIT = 1, 10
 ---@field members cudev.Members?
 
 ---@param target cudev.Target
----@return cudev.Record? record
-local function find(target)
-  for _, folder in ipairs(target.folders) do
-    local stored = core.read_record(folder, target.lease.file)
-    if stored then
-      return records.decode(stored)
-    end
-  end
-end
-
----@param target cudev.Target
 ---@param seconds number Since it was told.
 ---@return boolean
 local function goes_on(target, seconds)
   if not target.members then
-    local record = find(target)
+    local record = ledger.find_in(target.folders, target.lease.file)
     local has_answered = record and (record.state == "ending" or record.state == "killing")
     if target.is_heard and not record then
       return false
@@ -54,8 +41,8 @@ end
 return function(targets, who)
   local start = system.steady_clock()
   for _, target in ipairs(targets) do
-    local _ <close> = require("cudev.lease.ledger").use(target.folders)
-    target.is_heard = require("cudev.lease.ledger").ring(target.lease.file, "cancel " .. (who or ""))
+    local _ <close> = ledger.use(target.folders)
+    target.is_heard = ledger.ring(target.lease.file, "cancel " .. (who or ""))
   end
   repeat
     local seconds = system.steady_clock() - start

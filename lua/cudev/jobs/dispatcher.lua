@@ -138,12 +138,7 @@ function Dispatcher:work()
   local began = system.steady_clock()
   failure.catch(self.follow_clock, self)
   local _, unsettled = failure.catch(settle.all, self.store, true)
-  local round, problem = failure.catch(function()
-    if self.cancelled_by then
-      self:cancel_all()
-    end
-    return make_round(self)
-  end)
+  local round, problem = failure.catch(make_round, self)
   if self:may_start() then
     unsettled = select(2, failure.catch(self.on_end.start_due, self.on_end)) or unsettled
   end
@@ -173,6 +168,9 @@ function Dispatcher:serve()
       return "empty"
     end
     self:sleep(round)
+    if self.cancelled_by then
+      failure.catch(self.cancel_all, self) -- if it fails, it is tried again
+    end
     if not self:may_start() or not self.store:exists() then
       return "stop"
     elseif processes.own_parent() ~= self.parent then

@@ -52,22 +52,21 @@ end
 
 ---@param user string
 ---@param who string
----@return integer count How many were waiting for GPUs.
+---@return boolean had_any
 ---@return boolean are_gone
 return function(user, who)
-  local count, deadline = 0, system.steady_clock() + ANSWER_SECONDS
-  for _, need in ipairs(needs_of(user)) do
+  local needs, bells, deadline = needs_of(user), bells_of(user), system.steady_clock() + ANSWER_SECONDS
+  for _, need in ipairs(needs) do
     local pid = need.shape and records.local_pid(need.record)
-    count = count + need.copies
     if pid and is_users(pid, user) then
       system.kill(pid, processes.SIGNALS.TERM)
     end
   end
-  for _, bell in ipairs(bells_of(user)) do
+  for _, bell in ipairs(bells) do
     system.tell(bell, ("cancel %s\n"):format(who))
   end
   while needs_of(user)[1] and system.steady_clock() < deadline do
     system.sleep(POLL)
   end
-  return count, not needs_of(user)[1]
+  return (needs[1] or bells[1]) ~= nil, not needs_of(user)[1]
 end

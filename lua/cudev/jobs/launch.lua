@@ -31,8 +31,7 @@ local FOR_DOCKER = "{docker-gpus}"
 ---@field boot string
 ---@field clock number When it started, by the steady clock.
 ---@field store string? Its folder.
----@field job integer? Its number, if it was submitted; with the next.
----@field context string?
+---@field job integer? Its number, if it was submitted.
 ---@field request string? JSON, for a `run`; with the next two.
 ---@field asked number?
 ---@field session integer?

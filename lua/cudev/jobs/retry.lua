@@ -18,6 +18,10 @@ local tables = require("cudev.util.tables")
 local Retry = {}
 Retry.__index = Retry
 
+---@param row table
+---@return any
+local function can_go_back(row) return row.ended and row.submission and row.state ~= "done" end
+
 ---@param store cudev.Store
 ---@param row table
 ---@param change cudev.Change
@@ -28,6 +32,10 @@ local function submission_of(store, row, change, is_first)
   local _ <close>, no_folder = environment.enter(variables, row.cwd or "")
   if no_folder then
     failure.raise("BAD_INPUT", "the folder of job %d cannot be entered: %s", row.id, no_folder)
+  end
+  local was_replayed = row.started and (not row.record or row.record:find("/replay/[^/]*$"))
+  if was_replayed and not require("cudev.machine.replay").machine then
+    failure.raise("USAGE", "job %d ran on a replayed machine; name that again with --machine", row.id)
   end
   local old = revise.request_of(store, row)
   old.after, old.after_any, old.within, old.first = nil, nil, nil, is_first -- those were for that day
@@ -54,15 +62,14 @@ function Retry.new(store, rows, change, is_first)
   for _, row in ipairs(rows) do
     if not row.ended then
       table.insert(self.unfinished, row)
-    elseif row.submission and row.state ~= "done" then
+    elseif can_go_back(row) then
       table.insert(self.again, row)
     else
       table.insert(self.submissions, submission_of(store, row, change, is_first))
     end
   end
-  if not revise.is_empty(change) then
-    self.revisions = revise.all(store, self.again, change)
-  end
+  local function may_change(row) return not revise.is_empty(change) or revise.request_of(store, row).within end
+  self.revisions = revise.all(store, tables.filter(self.again, may_change), change)
   revise.check_replaced(change)
   return setmetatable(self, Retry)
 end
@@ -73,9 +80,7 @@ end
 function Retry:apply()
   local store, by_obstacle, ids = self.store, {}, {}
   revise.apply(store, self.revisions)
-  local rows = tables.filter(history.with_followers(store, tables.pluck(self.again, "id")), function(row)
-    return row.ended and row.submission and row.state ~= "done" -- another retry may have come between
-  end)
+  local rows = tables.filter(history.with_followers(store, tables.pluck(self.again, "id")), can_go_back)
   require("cudev.store.queue").retry(store, rows, self.is_first, require("cudev.util.processes").own_session())
   for _, row in ipairs(history.find(store, tables.pluck(rows, "id"))) do
     table.insert(tables.group(by_obstacle, row.reason or ""), row.id)

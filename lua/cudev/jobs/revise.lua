@@ -86,7 +86,13 @@ end
 local function revision_of(store, rows, change, fitting)
   local submitted = assert(waiting.submission(store, rows[1].submission))
   local _ <close> = visit(submitted, rows[1].cwd)
-  local request = requests.change(revise.request_of(store, rows[1]), change.options)
+  local old_request = revise.request_of(store, rows[1])
+  if
+    rows[1].ended and not require("cudev.lease.holdings").new(ledger.read_if_possible()).live[old_request.within or ""]
+  then
+    old_request.within = nil -- its reservation has ended
+  end
+  local request = requests.change(old_request, change.options)
   local new =
     { environment = submitted.environment, cwd = rows[1].cwd, machine = submitted.machine_json, commands = {} }
   local checked = {}
@@ -95,7 +101,7 @@ local function revision_of(store, rows, change, fitting)
     local command = revise.command(old, change)
     if command[1] ~= old[1] and not checked[command[1]] then
       checked[command[1]] = true
-      submit.check_program(command[1])
+      submit.check_program(command[1], row.cwd)
     end
     new.commands[position] = command
   end

@@ -101,7 +101,7 @@ function Round:grant(start, batch)
   elseif obstacle == "news" then
     self.dispatcher.survey = self.survey -- the next round must know it too
   end
-  return grant ~= nil and batch:add(row, grant, self.store, self.backlog.context, submitted)
+  return grant ~= nil and batch:add(row, grant, self.store, submitted)
 end
 
 ---@return cudev.Start? start The first of its own.

@@ -2,25 +2,20 @@
 -- transaction. It also finds those that lack their shim and keeper.
 
 local Members = require("cudev.jobs.members")
-local core = require("cudev.core")
 local job_file = require("cudev.jobs.job_file")
+local ledger = require("cudev.lease.ledger")
 local processes = require("cudev.util.processes")
-local records = require("cudev.lease.records")
+local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 local tries = require("cudev.store.tries")
 
-local system = core.system
 local settle = {}
 
 local LOST = { state = "lost", reason = "its shim was killed, or the machine restarted" }
 
 ---@param try { lease: string?, record: string? }
 ---@return cudev.Record? lease While it is held.
-function settle.record_of(try)
-  local folders, name = require("cudev.lease.ledger").folders_of(try.record or "")
-  local found = tables.map(folders, function(folder) return core.read_record(folder, name) or nil end)
-  return found[1] and records.decode(found[1])
-end
+function settle.record_of(try) return ledger.find_in(ledger.folders_of(try.record or "")) end
 
 ---@param try { lease: string?, record: string? }
 ---@return cudev.Record? lease While it is held; or what will find its processes, while one is left.

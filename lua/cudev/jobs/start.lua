@@ -56,10 +56,9 @@ function Starting:spec(submitted)
 end
 
 ---@param store cudev.Store
----@param context string
 ---@param submitted cudev.Submitted
 ---@return boolean is_ready False while the processes of its last try still have its lock.
-function Starting:prepare(store, context, submitted)
+function Starting:prepare(store, submitted)
   local id, launch = self.row.id, require("cudev.jobs.launch")
   local lock = store:lock(id)
   if not lock then
@@ -68,7 +67,7 @@ function Starting:prepare(store, context, submitted)
   self:own(lock)
   self.launch = launch.prepare(self.grant, store:decode(self.row.command), submitted.environment)
   local brief, path = self.launch.brief, job_file.path(store.folder, id)
-  brief.store, brief.job, brief.context, brief.cwd = store.folder, id, context, self.row.cwd
+  brief.store, brief.job, brief.cwd = store.folder, id, self.row.cwd
   store:subfolder("logs")
   store:subfolder("running")
   os.remove(path)
@@ -97,13 +96,12 @@ end
 ---@param row cudev.Row
 ---@param grant cudev.Grant It now belongs to the batch.
 ---@param store cudev.Store
----@param context string
 ---@param submitted cudev.Submitted
 ---@return boolean is_added
-function Batch:add(row, grant, store, context, submitted)
+function Batch:add(row, grant, store, submitted)
   local starting = setmetatable({ row = row, grant = grant, files = {} }, Starting)
   table.insert(self, starting)
-  local is_ready, problem = failure.catch(starting.prepare, starting, store, context, submitted)
+  local is_ready, problem = failure.catch(starting.prepare, starting, store, submitted)
   if not is_ready then
     local _ <close> = table.remove(self)
   end

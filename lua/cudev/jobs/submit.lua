@@ -129,11 +129,18 @@ function submit.describe(request, new, inherited)
 end
 
 ---@param program string A command's first word, for this folder and this PATH.
-function submit.check_program(program)
+---@param folder string? Names that, where it is not the one that the user is in.
+function submit.check_program(program, folder)
   if programs.refusal(program) then
     failure.raise("USAGE", "%s", programs.refusal(program))
   elseif programs.flaw(program) then
-    failure.raise("BAD_INPUT", "cannot run %s: %s", program, programs.flaw(program))
+    failure.raise(
+      "BAD_INPUT",
+      "cannot run %s%s: %s",
+      program,
+      folder and " in " .. folder or "",
+      programs.flaw(program)
+    )
   end
 end
 

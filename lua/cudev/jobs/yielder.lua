@@ -52,8 +52,8 @@ local function entry_of(record, site_rules, asker)
   then
     entry.resumes, entry.gpus, entry.share = record.id, record.gpus, record.share and { bytes = record.share }
     -- One whose remains make its GPU busy goes first too: a request for all of that GPU could only wait for it.
-    entry.is_waking = (record.wakes or (record.staying or 0) > MOST_STAYING) and true or nil
-    entry.max_held = not entry.is_waking and record.max_held or nil
+    local is_held = record.lends or (record.staying or 0) > MOST_STAYING
+    entry.is_waking, entry.max_held = (record.wakes or is_held) and true or nil, not is_held and record.max_held or nil
     entry["for"], entry.note = record.time_left and record.time_left / 1e6, record.note
     entry.program = records.program_of({ (record.command or "?"):match("%S*") })
     entry.preempt = not entry.is_waking and record.preempt or nil

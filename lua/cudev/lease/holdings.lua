@@ -64,6 +64,9 @@ function Holdings:add(record)
       self.claims[uuid] = (self.claims[uuid] or 0) + 1
     elseif record.out then
       table.insert(tables.group(self.paused, uuid), record)
+      if record.lends then -- it can have that back at any time
+        tables.group(self.held, record.uid)[uuid] = true
+      end
     else
       table.insert(tables.group(self.leases, uuid), record)
       tables.group(self.held, record.uid)[uuid] = true

@@ -150,6 +150,14 @@ function ledger.find(name, folder)
   end
 end
 
+---@param folders string[] A ledger's.
+---@param name string
+---@return cudev.Record? record If it is alive. Reading removes a dead one.
+function ledger.find_in(folders, name)
+  local found = tables.map(folders, function(folder) return core.read_record(folder, name) or nil end)
+  return found[1] and records.decode(found[1])
+end
+
 ---@param record cudev.Record
 ---@return boolean
 function ledger.is_alive(record)

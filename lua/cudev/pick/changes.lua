@@ -14,11 +14,15 @@ local changes = {}
 ---@param command string[]? A job's.
 function changes.check_rules(record, request, command)
   local rules, kind = require("cudev.pick.rules"), record.kind == "reservation" and "reserve" or "run"
-  local others = Holdings.new(tables.filter(ledger.read(), function(other) return other.id ~= record.id end))
+  local others = Holdings.new(tables.filter(ledger.read(), function(other) return other.id ~= record.id end), true)
   local asker = require("cudev.pick.terms").asker(kind, request, command, others:count_held(record.uid))
-  local problem = rules.judge(rules.read(), request, asker).problem
-  if problem then
-    error(problem, 0)
+  local ruling = rules.judge(rules.read(), request, asker)
+  local held = tables.count_keys(tables.merge(others.held[record.uid] or {}, tables.set(record.gpus)))
+  if ruling.problem then
+    error(ruling.problem, 0)
+  elseif record.gpus[1] and not record.within[1] and held > (ruling.max_held or held) then
+    local message = "refused by the site's rules: you hold %d GPUs, and their max_held for such a request is %d"
+    failure.raise("NO_MATCH", message, held, ruling.max_held)
   end
 end
 

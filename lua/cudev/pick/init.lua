@@ -73,7 +73,7 @@ end
 
 ---Not math.random, whose sequence is the host's and is the same in forked children.
 ---@param tries integer
-function pick.pause_at_random(tries) system.sleep(core.new_token() / (1 << 48) * 0.001 * 2 ^ math.min(tries, 8)) end
+local function pause_at_random(tries) system.sleep(core.new_token() / (1 << 48) * 0.001 * 2 ^ math.min(tries, 8)) end
 
 ---@param survey cudev.Survey
 ---@param tries integer
@@ -132,7 +132,7 @@ function Pending:look()
       self.shortfall = "other requests kept taking the same GPUs"
       return nil
     elseif obstacle == "conflict" then
-      pick.pause_at_random(tries)
+      pause_at_random(tries)
       tries = tries + 1
     end
     self:read()

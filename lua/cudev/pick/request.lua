@@ -101,11 +101,22 @@ function request.make(kind, asked, command)
 end
 
 ---@param made cudev.Request A job's, or a run's that is to be queued.
----@param given table Options that have been checked.
+---@param given table Options that have been checked; false takes one off.
 ---@return cudev.Request changed Another.
 function request.change(made, given)
   local changed = tables.merge(made, given)
   settle_share(changed, { given })
+  for list, other in pairs({ after = "after_any", after_any = "after" }) do
+    if given[list] and changed[other] and not given[other] then
+      local is_moved = tables.set(given[list])
+      changed[other] = tables.filter(changed[other], function(id) return not is_moved[id] end)
+      changed[other] = changed[other][1] and changed[other]
+    end
+  end
+  for name, value in pairs(changed) do
+    changed[name] = value or nil
+  end
+  changed.count = changed.count or 1
   return settle("submit", changed, given)
 end
 

@@ -36,7 +36,7 @@ function Draft:add_lease(lease)
     if self.slots[uuid] then
       self.slots[uuid]:add(lease)
     end
-    if not (holds[uuid] or lease.is_out) then
+    if not holds[uuid] and (lease.is_lending or not lease.is_out) then
       holds[uuid], self.held[lease.user] = true, (self.held[lease.user] or 0) + 1
     end
   end
@@ -73,12 +73,7 @@ end
 
 ---@param need cudev.Need
 ---@return string[] uuids Those of its GPUs that no drain keeps it from.
-function Draft:gpus_of(need)
-  if not self.drains[1] then
-    return need.gpus
-  end
-  return tables.filter(need.gpus, function(uuid) return not drains.against(self.drains, uuid, need, self.now) end)
-end
+function Draft:gpus_of(need) return drains.gpus_of(self.drains, need, self.now) end
 
 ---Under one max_held a user's needs go in order, or small ones would use up a large one's allowance for ever.
 ---@param need cudev.Need

@@ -40,6 +40,17 @@ function drains.against(list, uuid, need, now)
   return drains.within(list, uuid, now, now + (need["for"] or DAY))
 end
 
+---@param list cudev.Drain[]
+---@param need cudev.Need
+---@param now number
+---@return string[] uuids Those of its GPUs that no drain keeps it from.
+function drains.gpus_of(list, need, now)
+  if not list[1] then
+    return need.gpus
+  end
+  return tables.filter(need.gpus, function(uuid) return not drains.against(list, uuid, need, now) end)
+end
+
 ---@param world cudev.World
 ---@param yields table<string, cudev.Need> Gets the leases that can yield, and are on a GPU whose drain has begun.
 function drains.clear(world, yields)

@@ -33,7 +33,7 @@ local function access_to(draft, need, slot)
   local waiter = slot.kept_for
   if slot.promised_to and slot.promised_to ~= need then
     return nil
-  elseif slot.is_lent and not need.is_waking then
+  elseif slot:is_lent_to(need) then
     return may_borrow(draft, need) and not (waiter and waiter.reason.kind == "yielding") and "borrowed" or nil
   elseif not waiter then
     return "own"

@@ -10,7 +10,7 @@ local tables = require("cudev.util.tables")
 ---@field unpromised number Negative under an exclusive lease.
 ---@field kept_for cudev.Wait?
 ---@field promised_to cudev.Need? The one for which a lease here has yielded.
----@field is_lent boolean? Whether a sleeping job has it, so that others can only borrow it.
+---@field lenders cudev.Tenure[]? The sleeping jobs that have a claim on it, as they would be awake.
 ---@field free_at number When the waiter that keeps it will have no more use for it.
 local Slot = {}
 Slot.__index = Slot
@@ -30,8 +30,10 @@ end
 
 ---@param lease cudev.Tenure
 function Slot:add(lease)
+  if lease.is_out and lease.is_lending then
+    table.insert(tables.group(self, "lenders"), { share = lease.share, ends = lease.ends })
+  end
   if lease.is_out then
-    self.is_lent = self.is_lent or lease.is_lending
     return
   end
   self.leases[#self.leases + 1] = lease
@@ -49,6 +51,17 @@ function Slot:has_room(need)
   return select(2, shares.bytes(need.share, self.capacity)) <= self.unpromised
 end
 
+---@return cudev.Slot slot As it would be with its lenders awake.
+function Slot:awake()
+  local slot = Slot.new(self.uuid, self.capacity, tables.joined(self.leases, self.lenders or {}))
+  slot.free_at = self.free_at
+  return slot
+end
+
+---@param need cudev.Need
+---@return boolean? is_lent Whether it could only borrow its room from a sleeping job.
+function Slot:is_lent_to(need) return self.lenders and not need.is_waking and not self:awake():has_room(need) end
+
 ---@param need cudev.Need
 ---@param stays fun(lease: cudev.Tenure): any
 ---@return boolean has_room If only those leases were left.
@@ -64,8 +77,8 @@ function Slot:room_at(need, now, gives_way)
   local time, ends =
     now, tables.map(self.leases, function(lease) return not gives_way(need, lease) and lease.ends or nil end)
   local function stays(lease) return lease.ends > time and not gives_way(need, lease) end
-  if self.is_lent and not need.preempt and not need.is_waking then
-    return math.huge
+  if not need.preempt and self:is_lent_to(need) then
+    return self:awake():room_at(need, now, gives_way)
   end
   table.sort(ends)
   for _, ending in ipairs(ends) do

@@ -30,7 +30,7 @@ function Timeline.new(world)
   self.leases, self.waiting = tables.map(world.leases, tables.merge), tables.map(world.waiting, tables.merge)
   self.urgencies, self.turns, self.grants, self.drains = {}, {}, 0, world.drains
   for _, lease in ipairs(self.leases) do
-    self.stints[lease] = { leaves = lease.is_out and math.huge or lease.ends }
+    self.stints[lease] = { leaves = lease.is_out and not lease.is_lending and math.huge or lease.ends }
     self.paused[lease.id] = lease.is_out and lease or nil
     if lease.is_leaving then
       self.stints[lease].leaves = world.now
@@ -139,7 +139,8 @@ function Timeline:wait_again(lease)
     need["for"] = need["for"] ~= math.huge and need["for"] or nil
     table.insert(self.waiting, need)
   end
-  lease.is_out, lease.is_leaving, stint.leaves, self.paused[lease.id] = true, nil, math.huge, lease
+  lease.is_out, lease.is_leaving, self.paused[lease.id] = true, nil, lease
+  stint.leaves = lease.is_lending and lease.ends or math.huge
 end
 
 ---@param time number

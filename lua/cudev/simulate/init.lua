@@ -18,6 +18,7 @@ local PATIENCE_STEP = 3600
 ---@field started number?
 ---@field ended number?
 ---@field preemptions integer?
+---@field spans { gpus: string[], from: number, to: number }[]? Where and when it ran.
 ---@field refusal string? Why it never started.
 
 ---@class cudev.Simulation
@@ -155,6 +156,7 @@ function Simulation:leave(lease)
   local job, now = self.jobs[lease.position], self.timeline.now
   job.weight = self:weight_of(lease)
   table.insert(tables.group(self.runs, job.user), { weight = job.weight, from = lease.ran_since, to = now })
+  table.insert(tables.group(job, "spans"), { gpus = lease.gpus, from = lease.ran_since, to = now })
   if lease.is_leaving then
     job.preemptions = (job.preemptions or 0) + 1
   else

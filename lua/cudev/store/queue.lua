@@ -120,6 +120,8 @@ function queue.retry(store, jobs, is_first, session)
     store:run("UPDATE jobs SET retries = ?, session = ? WHERE id = ?", retries, session, job.id)
   end
   queue.put_back(store, tables.pluck(jobs, "id"), is_first)
+  -- One that is still after a job that has failed is cancelled again at once, and that is no news.
+  store:run("UPDATE jobs SET is_on_end_due = 0 WHERE id IN ?", tables.pluck(jobs, "id"))
 end
 
 ---Ends those of these jobs that are queued. It is for a transaction.

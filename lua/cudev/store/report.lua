@@ -70,6 +70,11 @@ end
 ---@return { user: string, host: string? }
 local function owner_of(store) return store:run("SELECT user, host FROM owner")[1] or { user = "unknown" } end
 
+---@param store cudev.Store
+---@param sql string
+---@return string sql For its version.
+local function completed(store, sql) return (sql:gsub("%$(%l+)", PARTS[store.version])) end
+
 ---@param folder string
 ---@param since number
 ---@param released table<string, number>
@@ -80,9 +85,12 @@ local function add_store(folder, since, released, by_user, seen)
   if not store then
     return
   end
-  local owner = owner_of(store)
+  local owner, uid = owner_of(store), select(2, system.inode_of(folder .. "/jobs.db"))
+  if uid and uid ~= system.uid() and files.last_part(folder) == system.host_name() then
+    owner.user = system.user_name(uid) -- a user can write any name in it
+  end
   local identity = ("%s %s %s"):format(store.inode, owner.user, owner.host)
-  local sums = store:run((SUMS:gsub("%$(%l+)", PARTS[store.version])), since)[1]
+  local sums = store:run(completed(store, SUMS), since)[1]
   local reserved, waited = reservations.sum(store, since, released)
   sums.gpu_hours, sums.waited = sums.gpu_hours + reserved, sums.waited + waited
   if not seen[identity] and (sums.jobs > 0 or reserved > 0) then
@@ -138,7 +146,7 @@ function report.own_gpu_hours(is_replayed, released)
   local start = system.wall_clock() - 7 * 86400
   local sql = [[SELECT total(weight * max(seen - max($begins, ?), 0) * $running) / 3600 FROM tries
     WHERE seen > ? AND (is_counted OR ?)]]
-  local hours = store:value((sql:gsub("%$(%l+)", PARTS[store.version])), start, start, is_replayed)
+  local hours = store:value(completed(store, sql), start, start, is_replayed)
   return hours + reservations.sum(store, start, released)
 end
 

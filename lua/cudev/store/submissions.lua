@@ -118,10 +118,10 @@ function submissions.revise(store, revision)
     local sql = "UPDATE jobs SET command = ?, line = ? WHERE id = ?"
     store:run(sql, dkjson.encode(command), new.line_of(command), ids[position])
   end
-  if given.retries then
+  if given.retries ~= nil then
     store:run("UPDATE jobs SET retries = ? WHERE id IN ?", new.retries, ids)
   end
-  if given.wait then
+  if given.wait ~= nil then
     store:run(
       "UPDATE jobs SET patience = ?, gives_up = ? + ? WHERE id IN ?",
       new.patience,
@@ -130,7 +130,7 @@ function submissions.revise(store, revision)
       ids
     )
   end
-  if given.after or given.after_any then
+  if given.after ~= nil or given.after_any ~= nil then
     change_needs(store, rows, new)
   end
 end

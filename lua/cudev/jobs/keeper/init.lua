@@ -125,7 +125,7 @@ end
 
 ---@return number seconds Until the job's time limit.
 function Keeper:time_left()
-  local paused = self.placement and self.placement:seconds_paused() or 0
+  local paused = self.placement and self.placement:seconds_stopped() or 0
   return self.brief.clock + (self.notes.limit or math.huge) + paused - system.steady_clock()
 end
 

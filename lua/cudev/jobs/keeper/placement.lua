@@ -24,9 +24,11 @@ local HANDOVER_SECONDS, ASLEEP_ROUND = 10, 1
 ---@class cudev.PlacementNotes
 ---@field state string
 ---@field since number By the steady clock, as are the other times.
----@field stopped_at number? Since when its limit stands still.
+---@field stopped_at number? Since when it has not had the use of its GPU.
 ---@field paused number Seconds, before that.
 ---@field pauses integer
+---@field lending_at number? Since when it has lent that, and so still has a claim on it.
+---@field claimed number The seconds of its earlier loans.
 ---@field lent number The seconds that it has been asleep, before its present state.
 ---@field failed_at number?
 ---@field ran_since integer Microseconds since 1970, as is the next.
@@ -59,6 +61,7 @@ function Placement.new(keeper)
       since = brief.clock,
       paused = 0,
       pauses = 0,
+      claimed = 0,
       lent = 0,
       ran_since = record.since,
       borrowed_at = record.borrowed_at,
@@ -75,6 +78,18 @@ function Placement:is_still() return self.notes.stopped_at ~= nil end
 ---@return number
 function Placement:seconds_paused()
   return self.notes.paused + (self.notes.stopped_at and system.steady_clock() - self.notes.stopped_at or 0)
+end
+
+---A lender still keeps other jobs from its GPU, so its limit runs on.
+---@return number seconds For which its limit has stood still.
+function Placement:seconds_stopped()
+  local notes = self.notes
+  return self:seconds_paused() - notes.claimed - (notes.lending_at and system.steady_clock() - notes.lending_at or 0)
+end
+
+function Placement:end_loan()
+  local notes = self.notes
+  notes.claimed, notes.lending_at = self:seconds_paused() - self:seconds_stopped(), nil
 end
 
 ---@return number
@@ -157,7 +172,7 @@ function Placement:describe(values)
   values.lends = flag((notes.is_asleep and not notes.has_given_up) or (notes.state == "present" and self:may_lend()))
   values.lent = math.floor(self:seconds_lent()) * 1000000
   values.wakes, values.time_left = flag(notes.is_asleep and self.movement.wants_gpu), 0
-  if notes.stopped_at and self.keeper.notes.limit then
+  if notes.stopped_at and not notes.lending_at and self.keeper.notes.limit then
     values.deadline, values.time_left = 0, math.ceil(math.max(self.keeper:time_left(), 1)) * 1000000
   end
   if notes.state ~= "present" and (values.state == "running" or values.state == "lingering") then
@@ -181,10 +196,11 @@ function Placement:happen(event)
   if not state then
     return
   elseif state == "pausing" then
-    notes.stopped_at, notes.failed_at = now, nil
+    notes.stopped_at, notes.lending_at, notes.failed_at = now, notes.is_asleep and now, nil
   elseif state == "paused" then
     notes.pauses = notes.pauses + 1
   elseif state == "resuming" then
+    self:end_loan()
     notes.lent = self:seconds_lent()
     notes.yields_to, notes.is_asleep, notes.has_given_up, notes.is_by_hand = nil, nil, nil, nil
   else
@@ -269,6 +285,7 @@ function Placement:give_up(key)
     self:pause(key)
   end
   if (notes.state == "pausing" or notes.is_asleep) and not notes.has_given_up then
+    self:end_loan()
     notes.is_asleep, notes.has_given_up = true, true
     self.keeper:say("this job has been idle while others waited (max_idle), so its GPU goes to them; it loses nothing")
     self.keeper:publish()

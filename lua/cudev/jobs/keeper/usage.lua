@@ -21,7 +21,7 @@ local Usage = {}
 Usage.__index = Usage
 
 ---The utilization, in percent, under which a job is idle.
-Usage.IDLE_LOAD = 5
+local IDLE_LOAD = 5
 
 ---@param brief cudev.Brief
 ---@param so_far cudev.Usage? What an earlier keeper had noted.
@@ -87,7 +87,7 @@ function Usage:add_loads(loads, now)
   local seconds, total, idle_count = math.max(now - self.loaded_at, 1e-3), 0, 0
   for _, load in ipairs(loads) do
     total = total + load
-    if load < Usage.IDLE_LOAD then
+    if load < IDLE_LOAD then
       idle_count = idle_count + 1
     end
   end
