@@ -59,9 +59,8 @@ describe("on a real GPU #heavy", function()
     assert.equal("42", notebook:value("import gc, time; gc.collect(); time.sleep(5); 6 * 7"))
     assert.same({ "asleep running" }, { d:states(), d:job(training).preemptions })
 
-    notebook:send(CELLS[1][2] .. " and " .. CELLS[2][2] .. " and " .. CELLS[3][2])
-    notebook:await("waiting for the GPU, which was lent")
-    assert.equal("True", notebook:await("\n(%a+)\n"))
+    assert.equal("True", notebook:value(CELLS[1][2] .. " and " .. CELLS[2][2] .. " and " .. CELLS[3][2]))
+    notebook:await_anywhere("waiting for the GPU, which was lent")
     await_steps(20)
     assert.equal("asleep running", d:states())
 

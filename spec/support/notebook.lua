@@ -38,6 +38,11 @@ function Notebook:await(pattern)
   return found
 end
 
+---Standard error reaches a notebook by a thread of its own, so it may come after the cell's value.
+function Notebook:await_anywhere(pattern)
+  helper.await(function() return self.child:output():find(pattern) end)
+end
+
 ---Runs a cell that ends with an expression, and gives its value or the name of its error.
 function Notebook:value(cell)
   self:send(cell)

@@ -14,10 +14,10 @@ local function note(record, write)
   if require("cudev.machine.replay").machine or record.within[1] then -- it is no real use, or is counted already
     return
   end
-  local _, problem = failure.catch(function()
-    local store <close> = require("cudev.jobs.open").store(nil, PATIENCE)
-    write(store)
-  end)
+  local store <close>, problem = failure.catch(require("cudev.jobs.open").store, nil, PATIENCE)
+  if store then
+    problem = select(2, failure.catch(write, store))
+  end
   if problem then
     ledger.warn(problem.message .. "; a report will not have this reservation right")
   end

@@ -196,7 +196,7 @@ function Placement:happen(event)
   if not state then
     return
   elseif state == "pausing" then
-    notes.stopped_at, notes.lending_at, notes.failed_at = now, notes.is_asleep and now, nil
+    notes.stopped_at, notes.lending_at, notes.failed_at = now, notes.is_asleep and now or nil, nil
   elseif state == "paused" then
     notes.pauses = notes.pauses + 1
   elseif state == "resuming" then
