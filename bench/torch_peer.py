@@ -1,6 +1,6 @@
 """Times PyTorch on the benchmark's work, and prints the medians in seconds as one JSON object.
 
-usage: torch_peer.py sums ROWSxCOLS... | distances POWER_OF_TWO...
+usage: torch_peer.py sums ROWSxCOLS... | distances POWER_OF_TWO... | axes WORK/COLS[/compiled]...
 """
 
 import json
@@ -49,4 +49,28 @@ def sums(shapes: list[str]) -> dict[str, float]:
     return results
 
 
-print(json.dumps({"sums": sums, "distances": squared_distances}[sys.argv[1]](sys.argv[2:])))
+ALONG_AN_AXIS = {
+    "row_sums": lambda t, row: t.sum(1),
+    "row_maxima": lambda t, row: t.amax(1),
+    "column_sums": lambda t, row: t.sum(0),
+    "products": lambda t, row: (t * row).sum(0),
+}
+
+
+def axes(cases: list[str]) -> dict[str, float]:
+    data = torch.rand(2**28, device="cuda")
+    wait = torch.cuda.current_stream().synchronize
+    results = {}
+    for case in cases:
+        name, width, *compiled = case.split("/")
+        work, cols = ALONG_AN_AXIS[name], int(width)
+        t, row = data[: len(data) // cols * cols].view(-1, cols), torch.rand(cols, device="cuda")
+        if compiled:
+            expected = work(t, row)
+            work = torch.compile(work, dynamic=False)
+            assert torch.allclose(work(t, row), expected, rtol=1e-2), case
+        results[case] = median_seconds(lambda _: (work(t, row), wait()), 10)
+    return results
+
+
+print(json.dumps({"sums": sums, "distances": squared_distances, "axes": axes}[sys.argv[1]](sys.argv[2:])))

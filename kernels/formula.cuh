@@ -3,10 +3,11 @@
 //   Element                   the type of its result
 //   OPERANDS                  how many arrays and numbers it takes
 //   PACKED                    whether one and the same index starts a pack in all of its arrays
-//   compute(place, out)       the results at a Place
+//   compute(place, out)       the results at a Place or a Cell
 #pragma once
 
 #include "kernels/operations.cuh"
+#include "kernels/short_rows.cuh"
 #include "kernels/whole.cuh"
 
 #define REDUCER_SOURCES
@@ -41,6 +42,8 @@ template <> struct Widest<2> {
 
 // N neighbouring elements of the result, from `index`. It has a method for each way of reading an operand.
 template <class Formula, int N> struct Place {
+    static constexpr int COUNT = N;
+
     const Operands<Formula::OPERANDS> &operands;
     int64_t index;
 
@@ -114,6 +117,20 @@ template <class Formula, int N> struct Place {
     }
 };
 
+// One element whose row and column are known, and need not be worked out from its index.
+template <class Formula> struct Cell : Place<Formula, 1> {
+    int64_t row, col;
+
+    template <class E> __device__ Neighbours<E, 1> read_row(int operand) const
+    {
+        return {this->template start<E>(operand)[col]};
+    }
+    template <class E> __device__ Neighbours<E, 1> read_column(int operand) const
+    {
+        return {this->template start<E>(operand)[row]};
+    }
+};
+
 // A reader, as reader.cuh describes.
 template <class Formula> struct FormulaReader {
     using Element = typename Formula::Element;
@@ -138,6 +155,28 @@ template <class Formula> struct FormulaReader {
     __device__ int64_t head() const { return (operands.head - offset) & (PACK - 1); }
     __device__ FormulaReader advanced(int64_t count) const { return {operands, offset + count}; }
 };
+
+// As much of a reader as a Line needs, for one column. A repeated row has the same element all the way down.
+template <class Formula> struct FormulaColumn {
+    using Element = typename Formula::Element;
+
+    Operands<Formula::OPERANDS> operands;
+    int64_t col, cols;
+
+    __device__ typename Element::Stored at(int64_t row) const
+    {
+        typename Element::Stored value;
+        Formula::compute(Cell<Formula>{{operands, col + row * cols}, row, col}, &value);
+        return value;
+    }
+};
+
+template <class Formula>
+__device__ Line<FormulaColumn<Formula>> column_of(const FormulaReader<Formula> &input, int64_t index,
+                                                  int64_t cols, int64_t length)
+{
+    return {{input.operands, index, cols}, 1, length};
+}
 
 // Stores a reader's elements, a pack for each thread. Its head() must be that of `out` too.
 template <class Reader> __device__ void assign(uint64_t address, int64_t count, const Reader &reader)

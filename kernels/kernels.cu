@@ -1,6 +1,7 @@
 // The entry points of one image. The build compiles this file once for each -DELEMENT_TYPE=f16, f32 and so
 // on.
 #include "base/random.h"
+#include "kernels/short_rows.cuh"
 #include "kernels/whole.cuh"
 
 #define REDUCER_SOURCES
@@ -20,8 +21,9 @@ __device__ TwoReaders<MemoryReader<Type>, MemoryReader<Type>> operands(const Wor
         reduce<Name<Type>>(launch, operands(launch.work)); \
     }
 #define WHOLE_ONLY(Name) REDUCTION_KERNEL(rows, reduce_whole, Name)
-#define WHOLE_OR_AXIS(Name) \
-    REDUCTION_KERNEL(rows, reduce_rows, Name) REDUCTION_KERNEL(columns, reduce_columns, Name)
+#define WHOLE_OR_AXIS(Name)                   \
+    REDUCTION_KERNEL(rows, reduce_rows, Name) \
+    REDUCTION_KERNEL(short_rows, reduce_short_rows, Name) REDUCTION_KERNEL(columns, reduce_columns, Name)
 
 #define REDUCER(Name, reduces, most_waves) reduces(Name)
 #include "kernels/reductions.def"

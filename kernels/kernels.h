@@ -37,6 +37,7 @@ typedef struct {
     unsigned *tickets;    /* a counter for each group or tile that is split; 0 between launches */
     cudev_second_pass *second_pass;
     cudev_passes passes;
+    int block_rows; /* short rows: how many a block takes */
 } cudev_launch;
 
 /* A pack is the neighbouring elements that a thread loads or stores in one go. */

@@ -165,24 +165,30 @@ __device__ bool collect_splits(const cudev_launch &launch, R &state, int width, 
 }
 
 template <class R, class Reader>
-__device__ void deliver(const cudev_launch &launch, const R &state, Line<Reader> line, int64_t index)
+__device__ void store_result(const Work &work, const R &state, Line<Reader> line, int64_t index)
 {
-    const Work &work = launch.work;
-    auto answer = state.finish(work, line.length);
-    if (work.axis == CUDEV_WHOLE)
-        return static_cast<Tagged<decltype(answer)> *>(work.out)->store(answer, launch.sequence);
     if constexpr (finds_element<R>) {
         if (R::wants_element(work)) {
             static_cast<typename Reader::Element::Stored *>(work.out)[index] = line.stored(state.at);
             return;
         }
     }
+    auto answer = state.finish(work, line.length);
     static_cast<decltype(answer) *>(work.out)[index] = answer;
 }
 
+template <class R> __device__ void send_answer(const cudev_launch &launch, const R &state, int64_t length)
+{
+    auto answer = state.finish(launch.work, length);
+    static_cast<Tagged<decltype(answer)> *>(launch.work.out)->store(answer, launch.sequence);
+}
+
 // Thread `rank` of the `size` that share a row. Groups of `lanes` threads take chunks of one run a thread;
-// what lies before the reader's first pack and after the last chunk is added singly.
-template <class R, class Reader, int RUN = CUDEV_ROW_RUN(sizeof(typename Reader::Element::Stored))>
+// what lies before the reader's first pack and after the last chunk is added singly. That takes a trip to
+// memory for each element, which is much of the time of a row of few chunks: BY_PACKS takes the whole packs
+// among them first.
+template <class R, bool BY_PACKS, class Reader,
+          int RUN = CUDEV_ROW_RUN(sizeof(typename Reader::Element::Stored))>
 __device__ R read_row(const Work &work, Line<Reader> row, int rank, int size, int lanes_log2, R state = R())
 {
     constexpr int PACK = PACK_BYTES / sizeof(typename Reader::Element::Stored);
@@ -193,6 +199,13 @@ __device__ R read_row(const Work &work, Line<Reader> row, int rank, int size, in
     for (int64_t at = int64_t(rank & -lanes) * RUN; at < body; at += int64_t(size) * RUN)
         state.add(work,
                   Run<Reader, RUN, PACK>(row, head + at + (rank & (lanes - 1)) * PACK, lanes * PACK, true));
+    if constexpr (BY_PACKS) {
+        int64_t at = body + int64_t(rank) * PACK;
+        body = (row.length - head) & -PACK;
+#pragma unroll 1
+        for (; at < body; at += int64_t(size) * PACK)
+            state.add(work, Run<Reader, PACK, PACK>(row, head + at, 0, true));
+    }
 #pragma unroll 1
     for (int64_t i = rank; i < row.length - body; i += size)
         row.add_element(state, work, i < head ? i : i + body);
@@ -200,7 +213,8 @@ __device__ R read_row(const Work &work, Line<Reader> row, int rank, int size, in
     return state;
 }
 
-template <class R, class Reader> __device__ void reduce_rows(const cudev_launch &launch, const Reader &input)
+template <class R, bool BY_PACKS = true, class Reader>
+__device__ void reduce_rows(const cudev_launch &launch, const Reader &input)
 {
     const Work &work = launch.work;
     int team = 1 << launch.team_log2, member = threadIdx.x & (team - 1);
@@ -210,8 +224,8 @@ template <class R, class Reader> __device__ void reduce_rows(const cudev_launch 
 
     if (gridDim.y > 1 && threadIdx.x == WARP)
         partials_of<R>(launch, 1)[blockIdx.y].prefetch();
-    R state = read_row<R>(work, row, blockIdx.y * team + member, gridDim.y * team,
-                          min(launch.team_log2, WARP_LOG2));
+    R state = read_row<R, BY_PACKS>(work, row, blockIdx.y * team + member, gridDim.y * team,
+                                    min(launch.team_log2, WARP_LOG2));
     unsigned ticket = take_ticket(launch);
     merge_team(work, state, team);
     if (gridDim.y > 1) {
@@ -219,8 +233,39 @@ template <class R, class Reader> __device__ void reduce_rows(const cudev_launch 
             return;
         merge_team(work, state, team);
     }
-    if (member == 0 && exists)
-        deliver(launch, state, row, index);
+    if (member != 0 || !exists)
+        return;
+    if (work.axis == CUDEV_WHOLE)
+        send_answer(launch, state, row.length);
+    else
+        store_result(work, state, row, index);
+}
+
+// Adds every `step`-th of a line's last few elements singly, but loads several at a time. Those beyond the
+// end load the first of their batch again, since a branch around each load would keep the loads apart.
+template <class R, class Reader>
+__device__ void add_strided(const Work &work, R &state, Line<Reader> line, int64_t first, int step)
+{
+    constexpr int BATCH = CUDEV_COLUMN_BATCH;
+#pragma unroll 1
+    for (int64_t at = first; at < line.length; at += BATCH * step) {
+        int left = int(line.length - at);
+        typename Reader::Element::Value values[BATCH];
+#pragma unroll
+        for (int i = 0; i < BATCH; i++)
+            values[i] = line[at + (i * step < left ? i * step : 0)];
+#pragma unroll
+        for (int i = 0; i < BATCH; i++)
+            if (i * step < left)
+                state.add(work, values[i], at + i * step);
+    }
+}
+
+// A reader that has a quicker way down a column overloads this.
+template <class Reader>
+__device__ Line<Reader> column_of(const Reader &input, int64_t index, int64_t cols, int64_t length)
+{
+    return {input.advanced(index), cols, length};
 }
 
 template <class R, class Reader>
@@ -232,17 +277,15 @@ __device__ void reduce_columns(const cudev_launch &launch, const Reader &input)
         level = threadIdx.x >> launch.team_log2;
     int64_t index = int64_t(blockIdx.x) * width + (threadIdx.x & (width - 1));
     bool exists = index < work.cols;
-    Line<Reader> column{input.advanced(index), work.cols, exists ? work.rows : 0};
+    auto column = column_of(input, index, work.cols, exists ? work.rows : 0);
 
     int chunk = height * RUN;
     int64_t body = column.length & -int64_t(chunk);
     R state;
 #pragma unroll 1
     for (int64_t at = int64_t(blockIdx.y) * chunk; at < body; at += int64_t(gridDim.y) * chunk)
-        state.add(work, Run<Reader, RUN, 1>(column, at + level, height, false));
-#pragma unroll 1
-    for (int64_t at = body + blockIdx.y * height + level; at < column.length; at += gridDim.y * height)
-        column.add_element(state, work, at);
+        state.add(work, Run<decltype(column.reader), RUN, 1>(column, at + level, height, false));
+    add_strided(work, state, column, body + blockIdx.y * height + level, gridDim.y * height);
     state.seal();
 
     unsigned ticket = take_ticket(launch);
@@ -253,5 +296,5 @@ __device__ void reduce_columns(const cudev_launch &launch, const Reader &input)
         merge_down(work, state, width);
     }
     if (level == 0 && exists)
-        deliver(launch, state, column, index);
+        store_result(work, state, column, index);
 }

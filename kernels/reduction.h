@@ -51,9 +51,12 @@ typedef enum {
     CUDEV_REDUCER_COUNT
 } cudev_reducer;
 
+/* A reducer has a kernel for each of these ways of reading a matrix. */
+typedef enum { CUDEV_BY_ROWS, CUDEV_BY_SHORT_ROWS, CUDEV_BY_COLUMNS, CUDEV_TRAVERSAL_COUNT } cudev_traversal;
+
 typedef struct {
-    const char *rows_kernel, *columns_kernel;
-    enum { CUDEV_WHOLE_ONLY, CUDEV_WHOLE_OR_AXIS } reduces; /* the first has no columns kernel */
+    const char *kernels[CUDEV_TRAVERSAL_COUNT];
+    enum { CUDEV_WHOLE_ONLY, CUDEV_WHOLE_OR_AXIS } reduces; /* the first has only the first kernel */
     int most_waves;
 } cudev_reducer_info;
 
@@ -80,7 +83,8 @@ typedef struct {
 } cudev_op_info;
 
 static const cudev_reducer_info cudev_reducers[] = {
-#define REDUCER(name, reduces, most_waves) {"rows_" #name, "columns_" #name, CUDEV_##reduces, most_waves},
+#define REDUCER(name, reduces, most_waves) \
+    {{"rows_" #name, "short_rows_" #name, "columns_" #name}, CUDEV_##reduces, most_waves},
 #include "kernels/reductions.def"
 };
 

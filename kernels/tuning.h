@@ -13,6 +13,9 @@
 #define CUDEV_ROW_RUN(element_size) ((element_size) == 1 ? 32 : 64 / (element_size))
 #define CUDEV_COLUMN_RUN(element_size) ((element_size) == 8 ? 8 : 16)
 
+/* How many of the elements after a column's last run a thread loads at a time. */
+#define CUDEV_COLUMN_BATCH 4
+
 /* A long row is split among more blocks than run at once, so that faster multiprocessors take more of them;
  * but each thread keeps enough runs to make its block's merge a small part of its time. This gains up to 1%
  * from 1 GiB on, where a merge is cheap; `stats` would lose 11%, so the costly reducers stay with one wave.
@@ -26,6 +29,15 @@
 
 /* The second pass is bound by its atomics: runs of 64 bytes gain 2%, and are twice the code. */
 #define CUDEV_SECOND_PASS_RUN(element_size) (32 / (element_size))
+
+/* Where there are many rows, those of fewer runs than this go through shared memory (kernels/short_rows.cuh).
+ * An even row, which gives each thread of its team the same whole runs, has a limit of its own. Neither may
+ * be above CUDEV_BLOCK_THREADS. Narrow types lose sooner: u8 7% at 3 runs, and f16 6% at 32. */
+#define CUDEV_RUNS_OF_LONG_ROW(element_size) ((element_size) == 1 ? 2 : (element_size) == 2 ? 16 : 64)
+#define CUDEV_RUNS_OF_LONG_EVEN_ROW 1
+
+/* A short row's team is as large as leaves each thread this many runs' worth of it: from 1 to 4. */
+#define CUDEV_SHORT_ROW_RUNS 1
 
 /* The fewest neighbouring columns that a block takes, so that a warp reads whole cache lines. */
 #define CUDEV_NARROWEST_TILE 32

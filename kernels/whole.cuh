@@ -11,7 +11,8 @@ template <class R, class Reader> __device__ bool first_pass(const cudev_launch &
     const Work &work = launch.work;
     if (gridDim.y > 1 && threadIdx.x == WARP)
         partials_of<R>(launch, 1)[blockIdx.y].prefetch();
-    R state = read_row<R>(work, row, blockIdx.y * THREADS + threadIdx.x, gridDim.y * THREADS, WARP_LOG2);
+    R state =
+        read_row<R, false>(work, row, blockIdx.y * THREADS + threadIdx.x, gridDim.y * THREADS, WARP_LOG2);
     merge_team(work, state, THREADS);
     if (gridDim.y > 1) {
         if (!collect_splits(launch, state, 1, 0))
@@ -23,7 +24,7 @@ template <class R, class Reader> __device__ bool first_pass(const cudev_launch &
     }
     bool is_settled = state.is_settled();
     if (threadIdx.x == 0 && is_settled)
-        deliver(launch, state, row, 0);
+        send_answer(launch, state, row.length);
     return __syncthreads_or(threadIdx.x == 0 && !is_settled);
 }
 
@@ -43,8 +44,8 @@ __device__ void second_pass(const cudev_launch &launch, Line<Reader> row, int bl
         sum.words[i / Sum::COPIES][i % Sum::COPIES] = 0;
     __syncthreads();
     R adder{{}, &sum, int(threadIdx.x % Sum::COPIES)};
-    read_row<R, Reader, RUN>(launch.work, row, block * THREADS + threadIdx.x, blocks * THREADS, WARP_LOG2,
-                             adder);
+    read_row<R, false, Reader, RUN>(launch.work, row, block * THREADS + threadIdx.x, blocks * THREADS,
+                                    WARP_LOG2, adder);
     __syncthreads();
     if (has_word)
         atomicAdd(&all->totals[threadIdx.x], sum.total_of(threadIdx.x));
@@ -81,6 +82,6 @@ template <class R, class Reader> __device__ void reduce_whole(const cudev_launch
         }
         second_pass<typename R::SecondPass>(launch, row, block, blocks);
     } else {
-        reduce_rows<R>(launch, input);
+        reduce_rows<R, false>(launch, input);
     }
 }

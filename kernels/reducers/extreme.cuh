@@ -46,6 +46,14 @@ template <class E> struct Extreme : Reducer {
         offer(key(work, value), position);
     }
 
+    __device__ void add_later(const Work &work, Value value, int64_t position)
+    {
+        if (beats(key(work, value), best)) {
+            best = key(work, value);
+            at = position;
+        }
+    }
+
     template <class AnyRun> __device__ void add(const Work &work, const AnyRun &run)
     {
         if (at == NOWHERE)

@@ -27,4 +27,6 @@ template <class R> constexpr bool has_second_pass = false;
 template <class R> constexpr bool merges_by_warp = false;
 
 // It has wants_element(work), which is true for a result of ELEMENT; `at` is then that element's position.
+// It also has add_later, a quicker `add` for an element that lies after all the others, of which there are
+// some.
 template <class R> constexpr bool finds_element = false;

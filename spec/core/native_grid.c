@@ -37,6 +37,8 @@ static int plan(lua_State *L)
     set(L, "groups", grid.groups);
     set(L, "splits", grid.splits);
     set(L, "team", 1LL << grid.team_log2);
+    if (grid.traversal == CUDEV_BY_SHORT_ROWS)
+        set(L, "block_rows", grid.block_rows);
     return 1;
 }
 
@@ -55,6 +57,13 @@ static int row_run(lua_State *L)
     return 1;
 }
 
+static int runs_of_long_row(lua_State *L)
+{
+    size_t size = cudev_dtype_size(check_dtype(L, 1));
+    lua_pushinteger(L, CUDEV_RUNS_OF_LONG_ROW(size));
+    return 1;
+}
+
 static int column_run(lua_State *L)
 {
     lua_pushinteger(L, CUDEV_COLUMN_RUN(cudev_dtype_size(check_dtype(L, 1))));
@@ -67,7 +76,7 @@ static void push_ops(lua_State *L)
     lua_newtable(L);
     for (int op = 0; op < CUDEV_OP_COUNT; op++) {
         lua_newtable(L);
-        lua_pushstring(L, cudev_reducer_of(op)->rows_kernel + strlen("rows_"));
+        lua_pushstring(L, cudev_reducer_of(op)->kernels[CUDEV_BY_ROWS] + strlen("rows_"));
         lua_setfield(L, -2, "reducer");
         lua_pushboolean(L, cudev_reducer_of(op)->reduces == CUDEV_WHOLE_OR_AXIS);
         lua_setfield(L, -2, "takes_axis");
@@ -78,8 +87,12 @@ static void push_ops(lua_State *L)
 
 int luaopen_support_native_grid(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"plan", plan}, {"room", room}, {"row_run", row_run}, {"column_run", column_run}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"plan", plan},
+                                         {"room", room},
+                                         {"row_run", row_run},
+                                         {"column_run", column_run},
+                                         {"runs_of_long_row", runs_of_long_row},
+                                         {NULL, NULL}};
     luaL_newlib(L, functions);
 #define CONSTANT(name) set(L, #name, CUDEV_##name)
     CONSTANT(BLOCK_THREADS);
@@ -87,6 +100,7 @@ int luaopen_support_native_grid(lua_State *L)
     CONSTANT(MOST_WAVES);
     CONSTANT(RUNS_PER_WAVE);
     CONSTANT(LONGEST_FOR_ONE_LAUNCH);
+    CONSTANT(SHORT_ROW_RUNS);
     CONSTANT(NARROWEST_TILE);
     CONSTANT(PARTIAL_BYTES);
     CONSTANT(AXIS_PARTIAL_BYTES);

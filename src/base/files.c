@@ -45,6 +45,7 @@ uint64_t cudev_file_token(void)
 cudev_status cudev_replacement_begin(const char *path, cudev_replacement *out, cudev_error *err)
 {
     struct stat old;
+    out->may_be_damaged = false;
     bool exists = stat(path, &old) == 0;
     if (exists && !S_ISREG(old.st_mode))
         return cudev_error_set(err, CUDEV_IO, "it is not a regular file");
@@ -66,7 +67,7 @@ cudev_status cudev_replacement_begin(const char *path, cudev_replacement *out, c
 
 cudev_status cudev_replacement_end(cudev_replacement *file, cudev_status status, cudev_error *err)
 {
-    if (status == CUDEV_OK && fsync(file->fd) != 0)
+    if (status == CUDEV_OK && !file->may_be_damaged && fsync(file->fd) != 0)
         status = cudev_error_errno(err, "writing failed");
     if (close(file->fd) != 0 && status == CUDEV_OK)
         status = cudev_error_errno(err, "writing failed");

@@ -3,6 +3,7 @@
 #define CUDEV_BASE_FILES_H
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,6 +17,7 @@ uint64_t cudev_file_token(void);
 
 typedef struct {
     int fd;
+    bool may_be_damaged; /* by a crash of the machine; a caller sets this to spare the wait for the disk */
     char target[PATH_MAX], draft[PATH_MAX + 32];
 } cudev_replacement;
 

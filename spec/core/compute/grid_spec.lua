@@ -30,8 +30,22 @@ describe("the grid of a reduction", function()
     assert.same({ groups = most, splits = 1, team = THREADS }, plan(most, 1000 * run))
     assert.same(
       { WARP, 4, 1 },
-      { plan(most + 1, 1000 * run).team, plan(most + 1, 5 * run).team, plan(most + 1, 1).team }
+      { plan(most + 1, 1000 * run).team, plan(most + 1, 5 * grid.SHORT_ROW_RUNS * run).team, plan(most + 1, 1).team }
     )
+  end)
+
+  it("gives a block as many short rows as fill whole warps and fit a run for each thread", function()
+    for _, dtype in ipairs(compute.TYPES) do
+      local run = grid.row_run(dtype)
+      local function plan(cols) return grid.plan(H100, "SUM", dtype, 1 << 20, cols, 2) end
+      for cols = 1, grid.runs_of_long_row(dtype) * run - 1, 2 do
+        local rows, team = plan(cols).block_rows, plan(cols).team
+        assert.is_true(team <= math.min(cols, WARP) and rows > 0 and rows * team % WARP == 0)
+        assert.is_true(rows * cols <= THREADS * run and (rows + WARP // team) * cols > THREADS * run)
+      end
+      assert.is_nil(plan(0).block_rows)
+      assert.is_nil(plan(grid.runs_of_long_row(dtype) * run + 1).block_rows)
+    end
   end)
 
   it("gives columns tiles as narrow as the matrix, or as NARROWEST_TILE", function()
@@ -49,7 +63,7 @@ describe("the grid of a reduction", function()
     local random, with_tickets = helper.random(1), 0
     local function check(blocks, op, dtype, rows, cols, axis)
       local plan, where = grid.plan(blocks, op, dtype, rows, cols, axis), ("%s %dx%d"):format(op, rows, cols)
-      local lines, each, partials = rows, THREADS // plan.team, 1
+      local lines, each, partials = rows, plan.block_rows or THREADS // plan.team, 1
       if axis == 1 then
         lines, each, partials = cols, plan.team, plan.team
       end

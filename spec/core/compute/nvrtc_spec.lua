@@ -45,6 +45,7 @@ describe("under NVRTC, with no standard headers, the kernels", function()
     local ptx = compile('#define ELEMENT_TYPE i64\n#include "kernels/kernels.cu"', 75)
     for _, op in pairs(grid.OPS) do
       assert.is_truthy(ptx:find(".entry rows_" .. op.reducer, 1, true))
+      assert.equal(op.takes_axis, ptx:find(".entry short_rows_" .. op.reducer, 1, true) ~= nil)
       assert.equal(op.takes_axis, ptx:find(".entry columns_" .. op.reducer, 1, true) ~= nil)
     end
   end)

@@ -132,6 +132,7 @@ void cudev_cache_store(const char *key, const char *value, size_t bytes)
     unlink(path); /* a damaged entry may be anything, even a link or another user's */
     if (cudev_replacement_begin(path, &file, &ignored) != CUDEV_OK)
         return;
+    file.may_be_damaged = true; /* its hash would show that */
     cudev_replacement_end(&file, write_entry(file.fd, key, value, bytes, &ignored), &ignored);
     evict_beside(path);
 }

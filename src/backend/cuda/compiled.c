@@ -138,11 +138,12 @@ static bool arrange(const cudev_formula *formula, const void *out, cudev_operand
     return false;
 }
 
-cudev_status cudev_cuda_find_reduction(cuda_context *cuda, const cudev_reduction *work, CUfunction *function,
+cudev_status cudev_cuda_find_reduction(cuda_context *cuda, const cudev_reduction *work,
+                                       cudev_traversal traversal, CUfunction *function,
                                        cudev_operands operands[2], cudev_error *err)
 {
-    cudev_recipe recipe = {.task =
-                               work->axis == CUDEV_EACH_COLUMN ? CUDEV_REDUCES_COLUMNS : CUDEV_REDUCES_ROWS,
+    cudev_recipe recipe = {.task = CUDEV_REDUCES,
+                           .traversal = traversal,
                            .reducer = cudev_ops[work->op].reducer,
                            .dtype = work->dtype};
     int count = cudev_ops[work->op].flags & CUDEV_TAKES_SECOND ? 2 : 1;

@@ -19,7 +19,7 @@ typedef enum { KERNEL_FILL, KERNEL_RANDOM, KERNEL_MULTIPLY, ELEMENTWISE_KERNELS 
 /* One element type's kernels. Each member is NULL until it is first needed. */
 typedef struct {
     CUmodule module;
-    CUfunction rows[CUDEV_REDUCER_COUNT], columns[CUDEV_REDUCER_COUNT], elementwise[ELEMENTWISE_KERNELS];
+    CUfunction reductions[CUDEV_REDUCER_COUNT][CUDEV_TRAVERSAL_COUNT], elementwise[ELEMENTWISE_KERNELS];
 } cuda_image;
 
 typedef struct {
@@ -105,7 +105,8 @@ typedef struct {
 } cudev_operands;
 
 cudev_status cudev_cuda_find_reduction(cuda_context *context, const cudev_reduction *work,
-                                       CUfunction *function, cudev_operands operands[2], cudev_error *err);
+                                       cudev_traversal traversal, CUfunction *function,
+                                       cudev_operands operands[2], cudev_error *err);
 cudev_status cudev_cuda_find_assignment(cuda_context *context, const cudev_formula *formula, const void *out,
                                         CUfunction *function, cudev_operands *operands, cudev_error *err);
 void cudev_cuda_drop_compiled(cuda_context *context);

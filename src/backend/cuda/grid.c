@@ -26,18 +26,40 @@ static int64_t most_rows_with_blocks(int resident_blocks)
     return (int64_t)resident_blocks * (THREADS / WARP) / 2;
 }
 
+/* A block takes as many rows as it can copy with a run for each thread, less those that would leave a warp
+ * part empty. */
+static cudev_grid plan_short_rows(const cudev_reduction *work, int64_t run)
+{
+    int team_log2 = log2_down(clamp(work->cols / (run * CUDEV_SHORT_ROW_RUNS), 1, WARP));
+    int rows = (int)(THREADS * run / work->cols) & -(WARP >> team_log2);
+    return (cudev_grid){divide_up(work->rows, rows), 1, team_log2, rows, CUDEV_BY_SHORT_ROWS};
+}
+
+static bool are_rows_short(const cudev_reduction *work, int64_t run)
+{
+    int64_t cols = work->cols;
+    if (cols == 0 || cols >= CUDEV_RUNS_OF_LONG_ROW(cudev_dtype_size(work->dtype)) * run)
+        return false;
+    bool is_even = cols % run == 0 && (cols % (WARP * run) == 0 || (cols & (cols - 1)) == 0);
+    return !is_even || cols < CUDEV_RUNS_OF_LONG_EVEN_ROW * run;
+}
+
 /* Many rows get up to a warp each. Too few to fill the GPU that way get a block each, or several. */
 static cudev_grid plan_rows(const cudev_reduction *work, int resident_blocks)
 {
     int64_t run = CUDEV_ROW_RUN((int64_t)cudev_dtype_size(work->dtype));
     if (work->rows > most_rows_with_blocks(resident_blocks)) {
+        if (are_rows_short(work, run))
+            return plan_short_rows(work, run);
         int team_log2 = log2_down(clamp(work->cols / run, 1, WARP));
-        return (cudev_grid){divide_up(work->rows, THREADS >> team_log2), 1, team_log2};
+        return (cudev_grid){divide_up(work->rows, THREADS >> team_log2), 1, team_log2,
+                            .traversal = CUDEV_BY_ROWS};
     }
     int64_t chunks = divide_up(work->cols, THREADS * run);
     int64_t wave = clamp(resident_blocks / work->rows, 1, resident_blocks);
     int64_t waves = clamp(chunks / (wave * CUDEV_RUNS_PER_WAVE), 1, cudev_reducer_of(work->op)->most_waves);
-    return (cudev_grid){work->rows, clamp(chunks, 1, waves * wave), log2_down(THREADS)};
+    return (cudev_grid){work->rows, clamp(chunks, 1, waves * wave), log2_down(THREADS),
+                        .traversal = CUDEV_BY_ROWS};
 }
 
 /* A block is as tall as gives each thread a run, unless the matrix is too narrow to use the width left. */
@@ -50,7 +72,7 @@ static cudev_grid plan_columns(const cudev_reduction *work, int resident_blocks)
         width_log2--;
     int64_t tiles = divide_up(work->cols, 1 << width_log2);
     int64_t splits = clamp(work->rows / ((THREADS >> width_log2) * run), 1, resident_blocks / tiles);
-    return (cudev_grid){tiles, splits, width_log2};
+    return (cudev_grid){tiles, splits, width_log2, .traversal = CUDEV_BY_COLUMNS};
 }
 
 cudev_grid cudev_grid_for_reduction(const cudev_reduction *work, int resident_blocks)

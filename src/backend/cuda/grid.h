@@ -8,7 +8,8 @@
 /* As cudev_launch describes it. */
 typedef struct {
     int64_t groups, splits;
-    int team_log2;
+    int team_log2, block_rows;
+    cudev_traversal traversal;
 } cudev_grid;
 
 cudev_grid cudev_grid_for_reduction(const cudev_reduction *work, int resident_blocks);

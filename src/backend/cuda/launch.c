@@ -128,18 +128,12 @@ static cudev_status advance_sequence(cuda_context *cuda, cudev_error *err)
     return CUDEV_OK;
 }
 
-static cudev_status find_for_arrays(cuda_context *cuda, const cudev_reduction *work, CUfunction *function,
-                                    cudev_error *err)
+static cudev_status find_for_arrays(cuda_context *cuda, const cudev_reduction *work,
+                                    cudev_traversal traversal, CUfunction *function, cudev_error *err)
 {
-    cuda_image *image = &cuda->images[work->dtype];
     cudev_reducer reducer = cudev_ops[work->op].reducer;
-    const char *name = cudev_reducers[reducer].rows_kernel;
-    CUfunction *kept = &image->rows[reducer];
-    if (work->axis == CUDEV_EACH_COLUMN) {
-        name = cudev_reducers[reducer].columns_kernel;
-        kept = &image->columns[reducer];
-    }
-    CUDEV_TRY(find(cuda, work->dtype, name, kept, err));
+    CUfunction *kept = &cuda->images[work->dtype].reductions[reducer][traversal];
+    CUDEV_TRY(find(cuda, work->dtype, cudev_reducers[reducer].kernels[traversal], kept, err));
     *function = *kept;
     return CUDEV_OK;
 }
@@ -152,9 +146,9 @@ static cudev_status start_passes(cuda_context *cuda, cudev_launch *parameters, c
     cudev_operands operands[2];
     void *arguments[] = {parameters, &operands[0], &operands[1]}; /* a kernel takes as many as it has */
     if (work->formulas)
-        CUDEV_TRY(cudev_cuda_find_reduction(cuda, work, &function, operands, err));
+        CUDEV_TRY(cudev_cuda_find_reduction(cuda, work, grid.traversal, &function, operands, err));
     else
-        CUDEV_TRY(find_for_arrays(cuda, work, &function, err));
+        CUDEV_TRY(find_for_arrays(cuda, work, grid.traversal, &function, err));
 
     bool has_second_pass =
         (cudev_ops[work->op].flags & CUDEV_ROUNDS_ONCE) && cudev_dtype_is_real(work->dtype);
@@ -178,6 +172,7 @@ cudev_status cudev_cuda_reduce(cudev_context *context, const cudev_reduction *wo
                                .partials = (void *)(uintptr_t)cuda->workspace,
                                .sequence = cuda->sequence,
                                .team_log2 = grid.team_log2,
+                               .block_rows = grid.block_rows,
                                .tickets = (unsigned *)(uintptr_t)(second_pass + sizeof(cudev_second_pass)),
                                .second_pass = (cudev_second_pass *)(uintptr_t)second_pass};
     if (work->axis == CUDEV_WHOLE) {

@@ -60,16 +60,16 @@ static bool is_too_long_to_unroll(const cudev_formula *formula)
 static void write_formula(FILE *out, const char *name, const cudev_formula *formula, bool is_packed)
 {
     bool is_long = is_too_long_to_unroll(formula);
-    fprintf(
-        out,
-        "struct %s {\n"
-        "    using Element = %s;\n"
-        "    static constexpr int OPERANDS = %d;\n"
-        "    static constexpr bool PACKED = %d;\n"
-        "    template <int N> static __device__ %s void compute(Place<%s, N> place, Element::Stored *out)\n"
-        "    {\n",
-        name, cudev_dtype_names[formula->dtype], formula->operand_count, is_packed,
-        is_long ? "__noinline__" : "__forceinline__", name);
+    fprintf(out,
+            "struct %s {\n"
+            "    using Element = %s;\n"
+            "    static constexpr int OPERANDS = %d;\n"
+            "    static constexpr bool PACKED = %d;\n"
+            "    template <class At> static __device__ %s void compute(At place, Element::Stored *out)\n"
+            "    {\n"
+            "        constexpr int N = At::COUNT;\n",
+            name, cudev_dtype_names[formula->dtype], formula->operand_count, is_packed,
+            is_long ? "__noinline__" : "__forceinline__");
     for (int at = 0; at < formula->step_count; at++)
         if (formula->steps[at].operation >= CUDEV_NUMBER)
             write_operand(out, at, &formula->steps[at]);
@@ -86,15 +86,16 @@ const char *cudev_recipe_kernel(const cudev_recipe *recipe)
 {
     if (recipe->task == CUDEV_ASSIGNS)
         return "each_assign";
-    const cudev_reducer_info *reducer = &cudev_reducers[recipe->reducer];
-    return recipe->task == CUDEV_REDUCES_ROWS ? reducer->rows_kernel : reducer->columns_kernel;
+    return cudev_reducers[recipe->reducer].kernels[recipe->traversal];
 }
 
 static const char *shape_of(const cudev_recipe *recipe)
 {
+    static const char *const names[] = {
+        [CUDEV_BY_ROWS] = "rows", [CUDEV_BY_SHORT_ROWS] = "short_rows", [CUDEV_BY_COLUMNS] = "columns"};
     if (cudev_reducers[recipe->reducer].reduces == CUDEV_WHOLE_ONLY)
         return "whole";
-    return recipe->task == CUDEV_REDUCES_ROWS ? "rows" : "columns";
+    return names[recipe->traversal];
 }
 
 char *cudev_source_of_recipe(const cudev_recipe *recipe, const cudev_formula *formulas)
@@ -118,7 +119,7 @@ char *cudev_source_of_recipe(const cudev_recipe *recipe, const cudev_formula *fo
                 parameters, reader);
     else
         fprintf(out, "KERNEL %s(const cudev_launch launch, %s) { reduce_%s<%s<X::Element>>(launch, %s); }\n",
-                kernel, parameters, shape_of(recipe), strchr(kernel, '_') + 1, reader);
+                kernel, parameters, shape_of(recipe), strrchr(kernel, '_') + 1, reader);
     return finish(out, &text);
 }
 

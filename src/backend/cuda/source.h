@@ -7,7 +7,8 @@
 
 /* All that decides the code of a kernel on formulas, apart from their steps. It is compared as bytes. */
 typedef struct {
-    enum { CUDEV_ASSIGNS, CUDEV_REDUCES_ROWS, CUDEV_REDUCES_COLUMNS } task;
+    enum { CUDEV_ASSIGNS, CUDEV_REDUCES } task;
+    cudev_traversal traversal;
     cudev_reducer reducer;
     cudev_dtype dtype;
     struct {
