@@ -1,5 +1,6 @@
 -- Expressions against CUB, torch.compile and cuBLAS; compiling them; and reductions in flight.
 
+local chart = require("bench.chart")
 local measure = require("bench.measure")
 local peers = require("peers")
 local processes = require("bench.processes")
@@ -29,6 +30,7 @@ local function against_cub(deal)
       target = 1.2
     end
     seconds[power] = ours
+    chart.add("((a - b)^2):sum(), against CUB", "f32", power, theirs / ours)
     our_cells[i], their_cells[i] = measure.micros(ours), measure.micros(theirs)
     ratios[i] = measure.judge(theirs / ours >= target, "%.2f", theirs / ours)
   end
@@ -141,7 +143,7 @@ local function first_calls()
   end
   local first, again = measure.median(compiled), measure.median(cached)
   measure.table("A process's first `((a - b)^2):sum()`", "its kernel is", "ms", "target")
-  measure.row("compiled", measure.judge(first < 1, "%.0f", first * 1e3), "under 1000")
+  measure.row("compiled", measure.judge(first < 0.5, "%.0f", first * 1e3), "under 500")
   measure.row("in the cache on disk", measure.judge(again < 0.01, "%.1f", again * 1e3), "under 10")
 end
 

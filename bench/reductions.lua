@@ -1,5 +1,6 @@
 -- The other whole-array reductions, against CUB and cuBLAS.
 
+local chart = require("bench.chart")
 local measure = require("bench.measure")
 local peers = require("peers")
 local sizes = require("bench.sizes")
@@ -33,6 +34,9 @@ local function against_cub(deal, op, dtype)
       function() return (peers.cub(op, dtype, deal(n):pointer(), n)) end
     )
     cells[i] = measure.judge(theirs / ours >= target_for(power, dtype), "%.2f", theirs / ours)
+    if op ~= "min" then -- it is the same as max
+      chart.add(op .. ", against CUB", dtype, power, theirs / ours)
+    end
   end
   measure.row(op .. " " .. dtype, table.unpack(cells))
 end
@@ -55,6 +59,7 @@ local function norm_against_cublas(deal, dtype)
     )
     local ratio = math.min(by_host, by_device) / ours
     cells[#cells + 1] = measure.judge(ratio >= 1, "%.2f", ratio)
+    chart.add("norm, against cuBLAS", dtype, power, ratio)
   end
   return cells
 end

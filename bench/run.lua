@@ -1,5 +1,6 @@
 -- Runs the benchmarks, and prints their tables as Markdown. With no GPU, those that need none.
---   usage: lua5.4 bench/run.lua BUILD [commands] [host] [queue] [cap] [pause] [preempt] [lend] [files] [sums] [gpu]
+--   usage: lua5.4 bench/run.lua BUILD [commands] [host] [queue] [cap] [pause] [preempt] [lend]
+--          [files] [shapes] [sums] [gpu]
 
 package.path = "./?.lua;" .. package.path
 local cudev = require("cudev")
@@ -48,17 +49,24 @@ end
 if gpu and cudev.runtime_version() > 0 and is_wanted("files") then
   require("bench.files")()
 end
+if gpu and cudev.runtime_version() > 0 and is_wanted("shapes") then
+  assert(cudev.replay(nil))
+  local m = assert(cudev.manager(0))
+  require("bench.shapes")(m, assert(require("cudev.compute.self_tests").peak_bandwidth(m.device)))
+  m:close()
+end
 if gpu and cudev.runtime_version() > 0 and (is_wanted("sums") or is_wanted("gpu")) then
   assert(cudev.replay(nil))
   local m = assert(cudev.manager(0))
   local peak = assert(require("cudev.compute.self_tests").peak_bandwidth(m.device))
-  local chart <close> = assert(io.open(build .. "/bench/sum.svg", "w"))
-  chart:write(require("bench.chart")(require("bench.sums")(m, peak), m.device:name()))
+  require("bench.sums")(m, peak)
   if is_wanted("gpu") then
     for _, part in ipairs({ "reductions", "arrays", "expressions", "scratch", "solver" }) do
       m:collect()
       require("bench." .. part)(m, peak)
     end
+    local chart <close> = assert(io.open(build .. "/bench/sizes.svg", "w"))
+    chart:write(require("bench.chart").draw(m.device:name()))
   end
 end
 processes.clean_up()

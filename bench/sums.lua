@@ -1,5 +1,6 @@
 -- The correctly rounded sum and dot, against CUB's two modes and cuBLAS.
 
+local chart = require("bench.chart")
 local measure = require("bench.measure")
 local peers = require("peers")
 local sizes = require("bench.sizes")
@@ -42,7 +43,9 @@ local function against_cub(name, data, rows)
     end
     local ours, theirs, repeating = measure.race(sizes.repeats(power), table.unpack(contenders))
     add_ratio(usual, theirs / ours, power >= 16 and power <= 20 and 1.3 or 0.99)
+    chart.add("sum, against CUB", dtype, power, theirs / ours)
     if repeating then
+      chart.add("sum, against CUB's gpu_to_gpu", dtype, power, repeating / ours)
       add_ratio(repeatable, repeating / ours, REPEATABLE_TARGETS[dtype])
     end
     points[i] = { power = power, ours = ours, theirs = theirs }
@@ -68,6 +71,7 @@ local function against_cublas(name, data)
       function() return (peer(false, deal(n), deal(n))) end
     )
     add_ratio(cells, math.min(by_host, by_device) / ours, 0.99)
+    chart.add("dot, against cuBLAS", data.dtype, power, math.min(by_host, by_device) / ours)
   end
   return cells
 end
@@ -112,7 +116,6 @@ end
 
 ---@param m cudev.Manager
 ---@param peak number Bytes a second.
----@return { power: integer, ours: number, theirs: number }[] f32_sums
 return function(m, peak)
   local rows, points, seconds, names, shares = { usual = {}, repeatable = {}, dot = {} }, {}, {}, {}, {}
   local function run(name, data)
@@ -153,5 +156,4 @@ return function(m, peak)
   for _, dtype in ipairs({ "f32", "f64" }) do
     measure.row(table.unpack(hard_data(m, dtype, seconds["uniform " .. dtype])))
   end
-  return points["uniform f32"]
 end

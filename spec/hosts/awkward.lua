@@ -51,11 +51,11 @@ return function(cudev, folder)
   show(m.array, m, { INF }, "i32")
   print(x:scale(1e30):axpy(INF, m:zeros(4, "f32")):mul(x):reshape({ 2, 2 }):matmul(m:zeros(2, "f32")))
 
-  local A = m:csr({ rows = 1, cols = 1, offsets = { 0, 2 }, columns = { 0, 0 }, values = { 1e308, 1e308 } })
-  print(A:diagonal(), A:spmv(m:array({ 9 }), m:zeros(1)))
+  local A = m:csr({ rows = 2, cols = 2, offsets = { 0, 2, 2 }, columns = { 0, 0 }, values = { 1e308, 1e308 } })
+  print(A:diagonal(), A:spmv(m:array({ 9, 9 }), m:zeros(2)))
   for _, entries in ipairs({ "1 1 1e999\n1 1 0", "1 1 1e308\n1 1 1e308", "1 1 1e300\n1 1 0", "1 1 nan\n1 1 1e-320" }) do
     local file <close> = assert(io.open(folder .. "/a.mtx", "w"))
-    assert(file:write("%%MatrixMarket matrix coordinate real general\n1 1 2\n", entries)):flush()
+    assert(file:write("%%MatrixMarket matrix coordinate real general\n2 2 2\n", entries)):flush()
     show(m.load_matrix, m, folder .. "/a.mtx", "f32")
   end
 end
