@@ -33,14 +33,17 @@ local function waking_row(name, target, fall_asleep, call)
   measure.row(name, measure.judge(median < target, "%.2f s; at worst %.2f", median, slowest), target .. " s")
 end
 
+---@param name string
+---@return integer[] pids Those that use the present job store.
+local function named(name)
+  return tables.filter(proc.ids(), function(each)
+    local is_own = proc.variable(each, "CUDEV_STATE_DIR") == os.getenv("CUDEV_STATE_DIR")
+    return is_own and (proc.read(each, "cmdline") or ""):match("^%Z*") == name
+  end)
+end
+
 ---@param pid integer The job's.
 local function sleeping_rows(pid)
-  local function named(name)
-    return tables.filter(proc.ids(), function(each)
-      local is_own = proc.variable(each, "CUDEV_STATE_DIR") == os.getenv("CUDEV_STATE_DIR")
-      return is_own and (proc.read(each, "cmdline") or ""):match("^%Z*") == name
-    end)
-  end
   local job, dispatcher = tables.joined({ pid }, named("cudev-keeper")), named("cudev-dispatcher")
   local before = { processes.processor_time(job), processes.processor_time(dispatcher) }
   system.sleep(SECONDS)
@@ -52,12 +55,7 @@ end
 
 ---@param build string
 ---@param gpu cudev.Gpu
-return function(build, gpu)
-  if not files.exists(build .. "/bench/pause") then
-    return
-  end
-  processes.new_ledger()
-  processes.new_store()
+local function lend(build, gpu)
   local hold, submit = build .. "/bench/pause hold ", ("cudev submit --gpus %s --preempt "):format(gpu.uuid)
   local run = ("lua5.4 scripts/cudev run --gpus %s --lend-after 1s -- "):format(gpu.uuid)
   local lender <close> = workers.start(run .. hold .. "4 2>/dev/null", {}, true)
@@ -84,4 +82,17 @@ return function(build, gpu)
   processes.run(submit .. "pause -- sh " .. processes.write("borrower", holder))
   waking_row("its next call, past a borrower with 20 GiB", 3, lend_to_a_holder, call)
   processes.run("cudev cancel --all")
+end
+
+---@param build string
+---@param gpu cudev.Gpu
+return function(build, gpu)
+  if files.exists(build .. "/bench/pause") then
+    processes.new_ledger()
+    processes.new_store()
+    lend(build, gpu)
+    while named("cudev-shim")[1] do -- the store is about to be deleted
+      system.sleep(0.05)
+    end
+  end
 end

@@ -113,6 +113,18 @@ describe("the time that a job has slept", function()
   end)
 end)
 
+describe("a job that makes no call", function()
+  it("does not lend while its GPU shows a long kernel, and does beside a desktop's load", function()
+    local driver = fake.driver(1):set(0, "nvmlDeviceGetUtilizationRates", 0, 100)
+    local d <close> = Desk.new(driver)
+    local _ <close> = d:start({ "run", "--lend-after", "5s", "--", "sleep", "600" })
+    helper.await(function() return d:jobs()[1] end)
+    d:await(d:shell("true", { "--preempt", "requeue", "--wait", "6s" }), "failed")
+    driver:set(0, "nvmlDeviceGetUtilizationRates", 0, 7)
+    d:await(d:shell("true", { "--preempt", "requeue" }), "done")
+  end)
+end)
+
 describe("the site's max_idle", function()
   local function set_rule(d, rule) d:write("rules.lua", ("return { max_idle = %s }"):format(rule)) end
 

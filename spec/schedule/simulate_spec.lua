@@ -93,6 +93,7 @@ describe("cudev simulate", function()
     ["submit,run,gpus\n\n1,soon,1\n"] = 't.csv:3: run: "soon" is not a number of seconds',
     ["submit,run,gpus\n1,-2,1\n"] = "t.csv:2: run: ",
     ["submit;run;gpus\n1;2,5;1\n"] = 't.csv:2: run: "2,5" is not a number of seconds',
+    ["submit;run;gpus\n1;27.000;1\n"] = "t.csv:2: run: 27.000 may have a decimal point.*write 27000 or 27.0000",
     ["submit,run,gpus\n1,2,500,1\n"] = "t.csv:2: .*is there a comma in a number",
     ["submit,run,gpus\n1,2\n"] = "t.csv:2: gpus is empty",
     ["submit,run,gpus\n1,2,0.5\n"] = "t.csv:2: gpus: 0.5 is not a whole number",

@@ -64,13 +64,14 @@ end
 function settle.use_of(brief, shim, keeper)
   local usage = keeper and keeper.usage or {}
   local last = math.max(usage.sampled_at or brief.clock, shim and shim.ended or 0, keeper and keeper.since or 0)
-  local placement = keeper and keeper.placement or {}
-  last = math.max(last, placement.since or 0)
-  local paused = placement.paused and placement.paused + (placement.stopped_at and last - placement.stopped_at or 0)
-  local is_lending = placement.is_asleep and placement.state == "paused"
-  local lent = placement.lent and placement.lent + (is_lending and last - placement.since or 0)
-  local seen = brief.record.since / 1e6 + (last - brief.clock)
-  return tables.merge(usage, { paused = paused, pauses = placement.pauses, lent = lent, seen = seen })
+  local placement, use = keeper and keeper.placement, tables.merge(usage)
+  if placement then
+    local absence = require("cudev.jobs.keeper.absence")
+    last = math.max(last, placement.since)
+    use.paused, use.pauses, use.lent = absence.paused(placement, last), placement.pauses, absence.lent(placement, last)
+  end
+  use.seen = brief.record.since / 1e6 + (last - brief.clock)
+  return use
 end
 
 ---A job that has lost both gets new ones, which keep its limit. Its exit status and its further output are gone.

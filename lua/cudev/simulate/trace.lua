@@ -70,8 +70,9 @@ end
 ---@param place string
 ---@param row cudev.CsvRow
 ---@param columns string[]
+---@param separator string Where it is a semicolon, a point may be between the thousands.
 ---@return cudev.TraceJob
-local function job_of(place, row, columns)
+local function job_of(place, row, columns, separator)
   local values = {}
   for position, cell in ipairs(row.cells) do
     local column = columns[position]
@@ -83,6 +84,9 @@ local function job_of(place, row, columns)
         place,
         text.quote(cell)
       )
+    elseif separator == ";" and COLUMNS[column] and column ~= "user" and cell:find("^[1-9]%d?%d?%.%d%d%d$") then
+      local message = "%s: %s: %s may have a decimal point, or one between thousands; write %s or %s0"
+      failure.raise("BAD_INPUT", message, place, column, cell, cell:gsub("%.", ""), cell)
     elseif cell ~= "" and COLUMNS[column] then
       values[column], cause = COLUMNS[column](cell, column == "share" and (tonumber(cell) or 0) <= 1 << 20)
       if values[column] == nil then
@@ -107,7 +111,7 @@ end
 ---@return cudev.TraceJob[]
 local function read_csv(path)
   local name, jobs, columns = files.name(path), {}, nil
-  local rows = require("cudev.util.csv")(files.read(path), name, "submit")
+  local rows, separator = require("cudev.util.csv")(files.read(path), name, "submit")
   -- A spreadsheet may have a title above its header.
   local header = tables.find(rows, function(row) return tables.set(names_in(row))["submit"] end) or rows[1]
   if not header then
@@ -116,7 +120,7 @@ local function read_csv(path)
   check_header(name, header)
   for _, row in ipairs(rows) do
     if columns then
-      table.insert(jobs, job_of(("%s:%d"):format(name, row.line), row, columns))
+      table.insert(jobs, job_of(("%s:%d"):format(name, row.line), row, columns, separator))
     elseif row == header then
       columns = names_in(row)
     end

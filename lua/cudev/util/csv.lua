@@ -14,6 +14,7 @@ local function trimmed(cell) return (cell:gsub("\194\160", " "):match("%S.*") or
 ---@param name string What messages call it.
 ---@param word string One in its header, whose line shows what is between the cells.
 ---@return cudev.CsvRow[] rows Without those that are empty.
+---@return string separator
 return function(source, name, word)
   source = source:gsub("\r\n?", "\n") .. "\n"
   local separator = ","
@@ -47,5 +48,5 @@ return function(source, name, word)
       row = { line = line, cells = {} }
     end
   end
-  return rows
+  return rows, separator
 end

@@ -125,8 +125,9 @@ end
 
 ---@return number seconds Until the job's time limit.
 function Keeper:time_left()
-  local paused = self.placement and self.placement:seconds_stopped() or 0
-  return self.brief.clock + (self.notes.limit or math.huge) + paused - system.steady_clock()
+  local now, placement = system.steady_clock(), self.notes.placement
+  local stopped = placement and require("cudev.jobs.keeper.absence").stopped(placement, now) or 0
+  return self.brief.clock + (self.notes.limit or math.huge) + stopped - now
 end
 
 ---The one place where its state becomes known: to a keeper that takes over, and in the ledger to everyone.

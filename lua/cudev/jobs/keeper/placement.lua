@@ -2,6 +2,7 @@
 -- moving, as the cap's account asks them to. A dispatcher, or a person, says when.
 
 local Holdings = require("cudev.lease.holdings")
+local absence = require("cudev.jobs.keeper.absence")
 local cap = require("cudev.lease.cap")
 local ledger = require("cudev.lease.ledger")
 local records = require("cudev.lease.records")
@@ -21,22 +22,14 @@ local STATES = {
 local PAUSE_TIMEOUT, RETRY_SECONDS, PROMISE_SECONDS, MOVING_POLL, ASLEEP_POLL = 10, 60, 45, 0.01, 0.1
 local HANDOVER_SECONDS, ASLEEP_ROUND = 10, 1
 
----@class cudev.PlacementNotes
----@field state string
----@field since number By the steady clock, as are the other times.
----@field stopped_at number? Since when it has not had the use of its GPU.
----@field paused number Seconds, before that.
+---@class cudev.PlacementNotes: cudev.Absence
 ---@field pauses integer
----@field lending_at number? Since when it has lent that, and so still has a claim on it.
----@field claimed number The seconds of its earlier loans.
----@field lent number The seconds that it has been asleep, before its present state.
----@field failed_at number?
+---@field failed_at number? By the steady clock.
 ---@field ran_since integer Microseconds since 1970, as is the next.
 ---@field borrowed_at integer?
 ---@field yields_to string? As text, since JSON would round it.
 ---@field is_by_hand boolean?
----@field is_asleep boolean? Whether it has left its GPU for being idle, so that its next call wakes it.
----@field has_given_up boolean? Whether that GPU is then for anyone, by the site's max_idle.
+---@field has_given_up boolean? Whether its GPU is for anyone while it sleeps, by the site's max_idle.
 ---@field unmovable string? What it has used that cannot be moved.
 ---@field said string? The last thing that it has said of its memory.
 
@@ -74,29 +67,6 @@ end
 
 ---@return boolean
 function Placement:is_still() return self.notes.stopped_at ~= nil end
-
----@return number
-function Placement:seconds_paused()
-  return self.notes.paused + (self.notes.stopped_at and system.steady_clock() - self.notes.stopped_at or 0)
-end
-
----A lender still keeps other jobs from its GPU, so its limit runs on.
----@return number seconds For which its limit has stood still.
-function Placement:seconds_stopped()
-  local notes = self.notes
-  return self:seconds_paused() - notes.claimed - (notes.lending_at and system.steady_clock() - notes.lending_at or 0)
-end
-
-function Placement:end_loan()
-  local notes = self.notes
-  notes.claimed, notes.lending_at = self:seconds_paused() - self:seconds_stopped(), nil
-end
-
----@return number
-function Placement:seconds_lent()
-  local is_lending = self.notes.is_asleep and self.notes.state == "paused"
-  return self.notes.lent + (is_lending and system.steady_clock() - self.notes.since or 0)
-end
 
 ---@return number? seconds Until it must look again, if that is not as usual.
 function Placement:patience()
@@ -170,7 +140,7 @@ function Placement:describe(values)
   values.staying, values.yields_to = self.movement.staying >> 20 << 20, math.tointeger(tonumber(notes.yields_to)) or 0
   values.ran_since, values.borrowed_at = notes.ran_since, notes.borrowed_at or 0
   values.lends = flag((notes.is_asleep and not notes.has_given_up) or (notes.state == "present" and self:may_lend()))
-  values.lent = math.floor(self:seconds_lent()) * 1000000
+  values.lent = math.floor(absence.lent(notes, system.steady_clock())) * 1000000
   values.wakes, values.time_left = flag(notes.is_asleep and self.movement.wants_gpu), 0
   if notes.stopped_at and not notes.lending_at and self.keeper.notes.limit then
     values.deadline, values.time_left = 0, math.ceil(math.max(self.keeper:time_left(), 1)) * 1000000
@@ -200,11 +170,11 @@ function Placement:happen(event)
   elseif state == "paused" then
     notes.pauses = notes.pauses + 1
   elseif state == "resuming" then
-    self:end_loan()
-    notes.lent = self:seconds_lent()
+    absence.end_loan(notes, now)
+    notes.lent = absence.lent(notes, now)
     notes.yields_to, notes.is_asleep, notes.has_given_up, notes.is_by_hand = nil, nil, nil, nil
   else
-    notes.paused, notes.stopped_at = self:seconds_paused(), nil
+    notes.paused, notes.stopped_at = absence.paused(notes, now), nil
   end
   notes.state, notes.since, self.asked = state, now, nil
   self.keeper:publish()
@@ -285,7 +255,7 @@ function Placement:give_up(key)
     self:pause(key)
   end
   if (notes.state == "pausing" or notes.is_asleep) and not notes.has_given_up then
-    self:end_loan()
+    absence.end_loan(notes, system.steady_clock())
     notes.is_asleep, notes.has_given_up = true, true
     self.keeper:say("this job has been idle while others waited (max_idle), so its GPU goes to them; it loses nothing")
     self.keeper:publish()

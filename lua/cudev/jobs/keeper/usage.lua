@@ -16,12 +16,12 @@ local tables = require("cudev.util.tables")
 ---@field mean_utilization number?
 ---@field idle_seconds number? The mean over its GPUs.
 ---@field idle_since number? Since when all of them have been idle.
----@field busy_at number? When one was last seen not to be.
+---@field busy_at number? When they were last seen with the load of a long kernel, which a desktop does not give.
 local Usage = {}
 Usage.__index = Usage
 
----The utilization, in percent, under which a job is idle.
-local IDLE_LOAD = 5
+---The utilization, in percent, under which a job is idle, and from which it is busy.
+local IDLE_LOAD, BUSY_LOAD = 5, 50
 
 ---@param brief cudev.Brief
 ---@param so_far cudev.Usage? What an earlier keeper had noted.
@@ -95,8 +95,11 @@ function Usage:add_loads(loads, now)
   self.load_seconds = self.load_seconds + seconds
   self.mean_utilization = (before + total / #loads * seconds) / self.load_seconds
   self.idle_seconds = (self.idle_seconds or 0) + idle_count / #loads * seconds
+  if total / #loads >= BUSY_LOAD then
+    self.busy_at = now
+  end
   if idle_count < #loads then
-    self.idle_since, self.busy_at = nil, now
+    self.idle_since = nil
   elseif not self.idle_since then
     self.idle_since = now
   end
