@@ -118,13 +118,13 @@ describe("cudev edit", function()
 
   it("gives a running job or run another limit, priority and note, which outlast its keeper", function()
     local d <close> = Desk.new(2)
-    d:await(d:shell("sleep 600", { "--for", "3s", "--preempt", "requeue" }), "running")
+    d:await(d:shell("sleep 600", { "--for", "10m", "--preempt", "requeue" }), "running")
     assert.equal(0, d:cudev({ "edit", 1, "--for", "1h", "--priority", -3, "--note", "a\nlimit 0.1 é" }).status)
     local run <close> = d:start({ "run", "--for", "1h", "--", "sleep", "600" })
     helper.await(function() return d:jobs()[2] end)
     d:kill("cudev-keeper")
     assert.matches("has run for", refusal(d, { "edit", 2, "--for", "0.1s" }))
-    assert.equal(0, d:cudev({ "edit", 2, "--for", "4s" }).status)
+    assert.equal(0, d:cudev({ "edit", 2, "--for", os.time() - d:job(2).started + 5 }).status)
     assert.equal(143, run:wait().status)
     local lease = d:json({ "list", "--json" }).leases[1]
     assert.same({ "running", "a?limit 0.1 é", -3 }, { lease.state, lease.note, d:job(1).request.priority })
@@ -332,11 +332,13 @@ describe("finding a job", function()
       local job = assert(cudev.jobs({ since = os.time() - 60 }))[1]
       job.request.command = job.command
       assert(cudev.submit(job.request))
-      assert(cudev.submit({ command = { "true" }, count = 0, after_any = { first, "last" }, on_end = "echo >told" }))
+      local step = { command = { "true" }, count = 0, after_any = { first, "last" }, on_end = "echo >$DESK/told" }
+      assert(cudev.submit(step))
       print(#cudev.jobs({ since = os.time() + 60 }), #cudev.jobs({ since = "1h" }))]]
     local result = helper.lua(code, { env = tables.merge(d.env, { CUDEV_MACHINE = "dgx-a100" }) })
     assert.equal("0\t3\n", result.stdout, result.stderr)
-    d:cudev({ "jobs", "--wait", "1-3" })
+    d:await_file("told")
+    assert.matches("%-%-cap 1/3 ", d:cudev({ "jobs", "--long", 1 }).stdout)
     d:await_quiet()
     assert.same({ d:job(1).request, { 1, 2 } }, { d:job(2).request, d:job(3).request.after_any })
   end)

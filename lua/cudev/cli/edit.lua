@@ -19,7 +19,7 @@ local function check_states(rows, change, is_first)
       failure.raise("BAD_INPUT", "job %d has ended, so nothing was changed; cudev retry takes the same flags", row.id)
     elseif row.state == "running" and is_for_queued then
       local message =
-        "job %d has started, so nothing was changed; a running job takes only --for, --priority and --note"
+        "job %d has started, so nothing was changed; a running job takes only a new --for, --priority and --note"
       failure.raise("NO_MATCH", message, row.id)
     end
   end

@@ -138,6 +138,8 @@ local function flags_of(request)
         value = units.format_exact_duration(value)
       elseif math.type(value) == "integer" and option.value:find("^SIZE") then
         value = units.format_exact_size(value)
+      elseif option.value:find("^SIZE") and math.tointeger(1 / value) then
+        value = "1/" .. math.tointeger(1 / value)
       end
       return flag .. " " .. text.shell_word(tostring(value))
     end),

@@ -86,6 +86,10 @@ function Dispatcher:rest_after(round)
   return math.min(least, round.gives_up_at - system.wall_clock())
 end
 
+function Dispatcher:read_bell()
+  self.cancelled_by = (system.read_once(self.bell or -1) or ""):match("cancel ([^\n]+)") or self.cancelled_by
+end
+
 ---Returns when it is rung, the ledger has changed, or it is time for a round anyway.
 ---@param round cudev.Round?
 function Dispatcher:sleep(round)
@@ -107,7 +111,7 @@ function Dispatcher:sleep(round)
     end
     local is_rung, is_signalled = system.await_readable(math.min(pause, wakes - now), self.bell or -1, self.signals)
     if is_rung then
-      self.cancelled_by = (system.read_once(self.bell) or ""):match("cancel ([^\n]+)") or self.cancelled_by
+      self:read_bell()
     end
     if is_rung or is_signalled or self.on_end:reap() or (found and select(2, pcall(ledger.has_changed, found))) then
       self.changed_at = system.steady_clock()
@@ -218,6 +222,10 @@ local function run(folder, context)
   end
   self.notice:withdraw()
   os.remove(bell_path)
+  self:read_bell()
+  if self.cancelled_by then
+    failure.catch(self.cancel_all, self)
+  end
   if why == "fresh" then
     self:write_notes(system.steady_clock(), self.backlog.needs[1] and self.backlog.needs[1].why)
     return FRESH_START

@@ -8,7 +8,7 @@ local drains = {}
 ---A job with no limit is taken to last so long.
 local DAY = 86400
 ---What a lease yields to, when that is a drain.
-local DRAIN = { id = "drain", key = 1 }
+drains.NEED = { id = "drain", key = 1 }
 
 ---@param list cudev.Drain[]
 ---@param uuid string
@@ -58,7 +58,7 @@ function drains.clear(world, yields)
   for _, lease in ipairs(world.drains and world.drains[1] and world.leases or {}) do
     local can_go = lease.preempt and not (lease.is_out or lease.is_leaving)
     if can_go and (lease.staying or 0) <= shares.MOST_STAYING and tables.find(lease.gpus, is_drained) then
-      yields[lease.id] = DRAIN
+      yields[lease.id] = drains.NEED
     end
   end
 end

@@ -155,7 +155,7 @@ function units.format_duration(seconds)
     end
   end
   if seconds < 10 then
-    return ("%.2gs"):format(math.max(seconds, 0))
+    return ("%.2gs"):format(seconds < 1e-4 and 0 or seconds)
   end
   return ("%.0fs"):format(seconds)
 end

@@ -158,6 +158,12 @@ function Placement:say(line)
   end
 end
 
+function Placement:end_sleep()
+  local notes, now = self.notes, system.steady_clock()
+  absence.end_loan(notes, now)
+  notes.lent, notes.is_asleep, notes.has_given_up = absence.lent(notes, now), nil, nil
+end
+
 ---The notes come first, so a keeper that takes over asks the job for the same.
 ---@param event string
 function Placement:happen(event)
@@ -170,9 +176,8 @@ function Placement:happen(event)
   elseif state == "paused" then
     notes.pauses = notes.pauses + 1
   elseif state == "resuming" then
-    absence.end_loan(notes, now)
-    notes.lent = absence.lent(notes, now)
-    notes.yields_to, notes.is_asleep, notes.has_given_up, notes.is_by_hand = nil, nil, nil, nil
+    self:end_sleep()
+    notes.yields_to, notes.is_by_hand = nil, nil
   else
     notes.paused, notes.stopped_at = absence.paused(notes, now), nil
   end
@@ -206,7 +211,13 @@ function Placement:hand_over()
     self.account:request_resume() -- a process that outlives the job must not wait for ever
   end
   local deadline = system.steady_clock() + HANDOVER_SECONDS
-  while self.keeper.notes.is_preempted and system.steady_clock() < deadline and not self:has_successor() do
+  local is_for_a_drain = tonumber(self.notes.yields_to) == require("cudev.schedule.drains").NEED.key
+  while
+    self.keeper.notes.is_preempted
+    and not is_for_a_drain
+    and system.steady_clock() < deadline
+    and not self:has_successor()
+  do
     self.keeper:sleep(5 * MOVING_POLL)
   end
 end
@@ -278,6 +289,10 @@ function Placement:obey(line)
     end
   elseif word == "pause" then
     notes.is_by_hand = self:pause(nil) or nil
+    if notes.is_by_hand and notes.is_asleep then
+      self:end_sleep()
+      self:tell_dispatcher("\n")
+    end
   elseif word == "unpause" then
     notes.is_by_hand = nil
     self:tell_dispatcher("\n")
