@@ -5,7 +5,7 @@ FUZZ := $(BUILD)/fuzz
 FUZZ_SECONDS ?= 600
 FUZZ_SEED ?= 1
 FUZZ_C := pci visible npy_header matrix_market record
-FUZZ_LUA := machine xml_import link_import list_import status commands trace units safetensors
+FUZZ_LUA := machine xml_import link_import list_import status commands trace units times safetensors
 FUZZ_COMPILE = clang $(SOURCE_FLAGS) $(WARNINGS) -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_SOURCES := $(wildcard src/base/*.c src/core/formats/*.c src/core/memory/*.c) src/core/compute/sparse.c \
                 src/core/probe/pci.c src/core/probe/visible.c src/core/ledger/record.c
