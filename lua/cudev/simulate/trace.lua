@@ -23,7 +23,7 @@ local MOST_SECONDS = 1e12
 ---@param value string
 ---@return number?, string?
 local function seconds(value)
-  local number = value:find("^[%d.]+[eE]?[+-]?%d*$") and tonumber(value) or units.duration(value)
+  local number = #value <= 64 and value:find("^[%d.]+[eE]?[+-]?%d*$") and tonumber(value) or units.duration(value)
   if not number or number > MOST_SECONDS then
     return nil, text.quote(value) .. " is not a number of seconds, such as 90 or 1.5"
   end
