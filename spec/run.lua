@@ -1,13 +1,13 @@
 -- Runs busted under this interpreter, whichever Lua the `busted` command would start. The specs of spec/alone run
--- first, in a process of their own. Many of the rest only wait, so a whole run deals them to several processes, unless
--- there is a GPU, on which they would see each other's memory.
+-- first, in a process of their own. Many of the rest only wait, so SPEC_PROCESSES=3 deals a whole run to that many
+-- processes; but not where there is a GPU, on which they would see each other's memory.
 
 package.path = "./?.lua;" .. package.path
 local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
 local totals = require("spec.support.totals")
 
-local PROCESSES = 3
+local PROCESSES = math.tointeger(os.getenv("SPEC_PROCESSES")) or 1
 
 local flags, alone, others = {}, {}, {}
 for _, word in ipairs(arg) do
@@ -37,7 +37,11 @@ if alone[1] and others[1] then
   totals.run({ command_for(alone) })
   alone = {}
 end
-if is_whole and not tables.find({ "/dev/nvidiactl", "/dev/dxg" }, require("cudev.util.files").exists) then
+if
+  is_whole
+  and PROCESSES > 1
+  and not tables.find({ "/dev/nvidiactl", "/dev/dxg" }, require("cudev.util.files").exists)
+then
   local hands = {}
   for position, path in ipairs(others) do
     table.insert(tables.group(hands, (position - 1) % PROCESSES + 1), path)

@@ -39,7 +39,7 @@ describe("the status", function()
     assert.equal("at its max_held of 2", status.waiters[2].reason)
 
     local shown = d:cudev({ "list" }).stdout
-    assert.matches(leases[1].id .. " lease: [^\n]*over its share%)\n", shown)
+    assert.matches(leases[1].id .. " lease: [^\n]*over its share[,)]", shown)
     assert.matches("stranger[^\n]*%(no lease%).*\n +at its max_held of 2\n", shown)
     local code = 'print(require("cudev.machine").encode(cudev.status()))'
     local own = json.decode(helper.lua(code, { env = d.env }).stdout)
