@@ -38,7 +38,7 @@ end
 local function named(name)
   return tables.filter(proc.ids(), function(each)
     local is_own = proc.variable(each, "CUDEV_STATE_DIR") == os.getenv("CUDEV_STATE_DIR")
-    return is_own and (proc.read(each, "cmdline") or ""):match("^%Z*") == name
+    return is_own and proc.name_of(each) == name
   end)
 end
 

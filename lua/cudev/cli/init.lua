@@ -19,9 +19,10 @@ local BAD_USAGE, NO_ANSWER, JOB_NOT_STARTED, SIGINT = 2, 3, 125, 2
 ---@param args table
 local function choose_machine(command, args)
   local source = args.machine or replay.from_environment()
-  if source and not args.machine and command.refuses_machine_variable then
-    failure.raise("USAGE", "CUDEV_MACHINE is set, and would give a real job a made-up GPU; unset it, or pass --machine")
-  elseif source then
+  if command.refuses_machine_variable and not args.machine then
+    replay.refuse_variable()
+  end
+  if source then
     replay.use(source)
     console.note(("replaying %s; no real GPU is used"):format(require("cudev.util.files").name(source)))
     if CHOOSES[args.command] and ((replay.recorded.leases or {})[1] or (replay.recorded.waiters or {})[1]) then

@@ -44,11 +44,8 @@ return {
     end
     ---@cast store -nil
     local retry = require("cudev.jobs.retry").new(store, rows, change, args.first)
-    if retry.submissions[1] and not args.machine and require("cudev.machine.replay").from_environment() then
-      failure.raise(
-        "USAGE",
-        "CUDEV_MACHINE is set, and would give a real job a made-up GPU; unset it, or pass --machine"
-      )
+    if retry.submissions[1] and not args.machine then
+      require("cudev.machine.replay").refuse_variable()
     end
     local by_obstacle, new_ids = table.unpack(job_commands.write(store, function() return { retry:apply() } end))
     job_commands.tend(store)

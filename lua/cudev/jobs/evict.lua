@@ -26,7 +26,7 @@ end
 local function bells_of(user)
   local bells, ledger_name = {}, environment.get("CUDEV_LOCK_DIR")
   for _, pid in ipairs(processes.ids()) do
-    local named = (processes.read(pid, "cmdline") or ""):find("^cudev%-dispatcher%z") and is_users(pid, user)
+    local named = processes.name_of(pid) == "cudev-dispatcher" and is_users(pid, user)
     local is_here = named
       and (processes.variable(pid, "CUDEV_LOCK_DIR") or "")
         == (ledger_name and require("cudev.util.files").absolute(ledger_name) or "")

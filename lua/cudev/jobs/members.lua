@@ -22,10 +22,6 @@ Members.__index = Members
 ---Seconds from SIGTERM to SIGKILL.
 Members.GRACE = 30
 
----@param pid integer
----@return string
-local function name_of(pid) return (processes.read(pid, "cmdline") or ""):match("^%Z*") end
-
 ---@param record cudev.Record A lease.
 ---@return cudev.Members
 function Members.of(record)
@@ -35,7 +31,7 @@ function Members.of(record)
     self.known[first.pid] = first
   end
   local parent = records.is_local(record) and record.parent
-  if parent and name_of(parent) == "cudev-shim" and processes.has_open_for_writing(parent, record.file) then
+  if parent and processes.name_of(parent) == "cudev-shim" and processes.has_open_for_writing(parent, record.file) then
     self.parent = processes.find(parent)
   end
   return self
@@ -107,7 +103,7 @@ function Members:track(at_all)
     -- A user's record can name any process, so root believes it only of that user's.
     local owner = self.record.uid
     is_new = is_new and (not owner or owner == system.uid() or processes.user_of(process.pid) == owner)
-    if is_new and not OWN_NAMES[name_of(process.pid)] and not processes.is_thread(process.pid) then
+    if is_new and not OWN_NAMES[processes.name_of(process.pid)] and not processes.is_thread(process.pid) then
       self.known[process.pid] = process
       for _, child in ipairs(children[process.pid] or {}) do
         table.insert(found, child)

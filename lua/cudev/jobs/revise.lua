@@ -87,9 +87,8 @@ local function revision_of(store, rows, change, fitting)
   local submitted = assert(waiting.submission(store, rows[1].submission))
   local _ <close> = visit(submitted, rows[1].cwd)
   local old_request = revise.request_of(store, rows[1])
-  if
-    rows[1].ended and not require("cudev.lease.holdings").new(ledger.read_if_possible()).live[old_request.within or ""]
-  then
+  local within = rows[1].ended and old_request.within
+  if within and not require("cudev.lease.holdings").new(ledger.read_if_possible()).live[within] then
     old_request.within = nil -- its reservation has ended
   end
   local request = requests.change(old_request, change.options)

@@ -127,4 +127,11 @@ function replay.from_environment()
   return source
 end
 
+---For a command that starts real jobs, and was not given --machine.
+function replay.refuse_variable()
+  if replay.from_environment() then
+    failure.raise("USAGE", "CUDEV_MACHINE is set, and would give a real job a made-up GPU; unset it, or pass --machine")
+  end
+end
+
 return replay

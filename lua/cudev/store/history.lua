@@ -81,11 +81,7 @@ function history.last_id(store) return store:value("SELECT max(id) FROM jobs") o
 
 ---@return integer id Of this user's last job; 0 if there is none.
 function history.own_last_id()
-  local folder = failure.catch(require("cudev.store.folder"))
-  if not (folder and require("cudev.util.files").exists(folder .. "/jobs.db")) then
-    return 0
-  end
-  local store <close> = require("cudev.store").read_only(folder)
+  local store <close> = require("cudev.store").own_read_only()
   return store and history.last_id(store) or 0
 end
 

@@ -241,6 +241,14 @@ function Store.read_only(folder)
   self:close()
 end
 
+---@return cudev.Store? store This user's, if there is one.
+function Store.own_read_only()
+  local folder = failure.catch(require("cudev.store.folder"))
+  if folder and files.exists(folder .. "/jobs.db") then
+    return Store.read_only(folder)
+  end
+end
+
 ---@return file*
 function Store:open_locks()
   failure.check(system.make_private("file", self.folder .. "/locks"))

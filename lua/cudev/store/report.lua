@@ -138,8 +138,7 @@ end
 ---@param released table<string, number>
 ---@return number hours This user's, of the last seven days.
 function report.own_gpu_hours(is_replayed, released)
-  local folder = failure.catch(require("cudev.store.folder"))
-  local store <close> = folder and files.exists(folder .. "/jobs.db") and Store.read_only(folder)
+  local store <close> = Store.own_read_only()
   if not store then
     return 0
   end

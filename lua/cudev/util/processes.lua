@@ -39,6 +39,10 @@ function processes.read(pid, file)
   return opened and opened:read("a")
 end
 
+---@param pid integer
+---@return string name The first word of its command line; empty if it has gone.
+function processes.name_of(pid) return (processes.read(pid, "cmdline") or ""):match("^%Z*") end
+
 local STAT = "^%d+ %(.*%) (%S) (%d+) %S+ (%d+)" .. (" %S+"):rep(13) .. " (%d+) %S+ (%d+)"
 
 ---@param pid integer
