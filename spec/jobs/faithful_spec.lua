@@ -245,13 +245,14 @@ describe("a job's log", function()
       d.prefix = { "nsenter", "--mount", "--target", init.pid, "env", "-C", d.folder }
       d:shell(gate("go") .. "head -c 3000000 /dev/zero; echo >full; while :; do echo more; sleep 0.01; done")
       d:submit({ "--after", "1", "--file", d:write("list", ("true\n"):rep(1500)) })
-      d:shell("echo next")
+      d:shell(gate("cleared") .. "echo next") -- if it ended first, its own log would be cleared
       d:write("go")
       d:await_file("full")
       assert.equal(0, d:cudev({ "cancel", "2-1501" }).status)
       assert.equal(0, d:cudev({ "cancel", "1" }).status)
       assert.matches("\ncudev: %d+ bytes of output were lost here", d:cudev({ "logs", 1 }).stdout:sub(-200))
       assert.equal(0, d:cudev({ "jobs", "--clear" }).status)
+      d:write("cleared")
       assert.equal("next\n", log_of(d, 1502))
     end
   )
