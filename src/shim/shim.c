@@ -231,7 +231,9 @@ static void take_signal(shim *self, int signals)
     bool is_helpers = self->helper && (pid_t)signal.ssi_pid == self->helper;
     if (signal.ssi_signo == SIGTERM) {
         self->shut_down_at = now();
-        if (!self->helper)
+        if (self->helper) /* it may be too new for the sender to have seen it */
+            kill(self->helper, SIGTERM);
+        else
             self->helper_due = NEVER;
     } else if (signal.ssi_signo == SIGUSR1 && is_helpers) {
         release(self);
