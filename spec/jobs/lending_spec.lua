@@ -180,6 +180,18 @@ describe("the site's max_idle", function()
     assert.same({ 2 }, { #d:json({ "list", "--json" }).leases, inside:poll() })
   end)
 
+  it("stops a job's time, so edit takes a limit that its sleep would have used up", function()
+    local d <close> = desk(1)
+    set_rule(d, '"1s"')
+    local _ <close> = start_notebook(d, { "--for", "1h" })
+    d:await(d:shell("sleep 600"), "running")
+    local function is_asleep(job) return job.state == "asleep" end
+    local id = helper.await(function() return tables.find(d:jobs(), is_asleep) end).id
+    helper.await(function() return (lease_of(d, "notebook").lent or 0) >= 4 end)
+    local result = d:cudev({ "edit", id, "--for", ("%.0f"):format(os.time() - lease_of(d, "notebook").since - 1) })
+    assert.equal(0, result.status, result.stderr)
+  end)
+
   for name, flags in pairs({
     ["that lends"] = { "--lend-after", 0.3 },
     ["that has yet to lend"] = { "--lend-after", "1h" },

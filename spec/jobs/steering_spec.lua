@@ -86,6 +86,16 @@ describe("cudev edit", function()
     assert.matches("job 3 has ended.*retry", refusal(d, { "edit", "2-3", "--note", "n" }))
   end)
 
+  it("looks for a program that --replace names on the PATH of each job's own submit", function()
+    local d <close> = Desk.new(1)
+    helper.run({ "cp", "/bin/true", d.folder .. "/own-tool" })
+    d:await(d:shell(gate("go")), "running")
+    d:submit({ "true" }, { env = { PATH = d.folder .. ":" .. d.env.PATH } })
+    d:submit({ "true" })
+    assert.matches("no such command", refusal(d, { "edit", "2-3", "--replace", "true", "own-tool" }))
+    assert.equal(0, d:cudev({ "edit", 2, "--replace", "true", "own-tool" }).status)
+  end)
+
   it("that races with a start changes the job wholly before it, or fails and says so", function()
     local d <close>, random = Desk.new(1), helper.random(30)
     for round = 1, 12 do

@@ -126,6 +126,19 @@ local function revision_of_run(store, row, change)
   return { rows = { row }, new = new, given = change.options }
 end
 
+---A policy of a user's own, and a program's name, depend on the variables of each `submit`.
+---@param store cudev.Store
+---@param row table
+---@param change cudev.Change
+---@return boolean
+local function minds_variables(store, row, change)
+  if change.command or not policy.is_plain(change.options.policy) then
+    return true
+  end
+  local old = change.replace and store:decode(row.command)
+  return old ~= nil and revise.command(old, change)[1] ~= old[1]
+end
+
 ---It changes nothing, and raises if any of them could not be so.
 ---@param store cudev.Store
 ---@param rows table[] Jobs that still have their environments, or runs that are running.
@@ -133,10 +146,8 @@ end
 ---@return cudev.Revision[]
 function revise.all(store, rows, change)
   local groups, in_order, fitting = {}, {}, {}
-  -- A policy of a user's own, and a program's name, depend on the variables of each `submit`.
-  local minds_variables = not policy.is_plain(change.options.policy) or change.command ~= nil
   for _, row in ipairs(rows) do
-    local apart = row.line and (minds_variables and row.submission or "") or row.id
+    local apart = row.line and (minds_variables(store, row, change) and row.submission or "") or row.id
     local key = table.concat({ row.state, row.context or "", row.request or "", row.cwd or "", apart }, "\0")
     in_order[#in_order + 1] = not groups[key] and tables.group(groups, key) or nil
     table.insert(groups[key], row)

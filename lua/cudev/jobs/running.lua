@@ -20,7 +20,7 @@ local POLL, ANSWER_SECONDS = 0.005, 2
 ---@param seconds number The new limit.
 local function check_limit(row, record, seconds)
   local now = system.wall_clock()
-  local so_far = now - row.started - (row.paused or 0) + (row.lent or 0)
+  local so_far = now - row.started - (record.stopped or 0) / 1e6
   if seconds <= so_far then
     local message = "job %d has run for %s already, and --for counts from its start; cudev cancel would end it"
     failure.raise("BAD_INPUT", message, row.id, units.format_duration(so_far))

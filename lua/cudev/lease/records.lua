@@ -37,6 +37,7 @@ local records = {}
 ---@field wakes integer? 1 once it wants that back.
 ---@field lent integer? The microseconds that it has been asleep.
 ---@field time_left integer? Microseconds of its limit, while that stands still.
+---@field stopped integer? The microseconds for which it has stood still, in all.
 ---@field count integer? How many a waiter needs.
 ---@field max_held integer?
 ---@field urgent integer? 1 for a waiter that goes before all others.

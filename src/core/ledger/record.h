@@ -19,7 +19,7 @@ enum { CUDEV_RECORD_FORMAT = 1, CUDEV_RECORD_LIMIT = 65536 };
 #define CUDEV_RECORD_CHANGING_FIELDS(NUMBER) \
     NUMBER(pid) NUMBER(parent) NUMBER(pid_start) NUMBER(deadline) NUMBER(idle_since) NUMBER(can_yield) \
     NUMBER(pause_failed) NUMBER(ran_since) NUMBER(borrowed_at) NUMBER(yields_to) NUMBER(staying) NUMBER(out) \
-    NUMBER(by_hand) NUMBER(time_left) NUMBER(lends) NUMBER(wakes) NUMBER(lent)
+    NUMBER(by_hand) NUMBER(time_left) NUMBER(lends) NUMBER(wakes) NUMBER(lent) NUMBER(stopped)
 #define CUDEV_RECORD_FIELDS(TEXT, NUMBER) \
     CUDEV_RECORD_CHANGING_FIELDS(NUMBER) CUDEV_RECORD_LASTING_FIELDS(TEXT, NUMBER)
 /* clang-format on */

@@ -141,6 +141,7 @@ function Placement:describe(values)
   values.ran_since, values.borrowed_at = notes.ran_since, notes.borrowed_at or 0
   values.lends = flag((notes.is_asleep and not notes.has_given_up) or (notes.state == "present" and self:may_lend()))
   values.lent = math.floor(absence.lent(notes, system.steady_clock())) * 1000000
+  values.stopped = math.floor(math.max(absence.stopped(notes, system.steady_clock()), 0)) * 1000000
   values.wakes, values.time_left = flag(notes.is_asleep and self.movement.wants_gpu), 0
   if notes.stopped_at and not notes.lending_at and self.keeper.notes.limit then
     values.deadline, values.time_left = 0, math.ceil(math.max(self.keeper:time_left(), 1)) * 1000000
