@@ -133,15 +133,25 @@ function Members:are_any_left()
   return next(self.known) ~= nil
 end
 
+---Parents come first: a shell that saw its child die would go on to its next command, which would get no signal.
 ---@param ... integer
 function Members:signal(...)
   self:track(true)
-  for _, process in pairs(self.known) do
-    for _, signal in ipairs({ ... }) do
+  local signals, left = { ... }, tables.merge(self.known)
+  ---@param process cudev.ProcessState
+  local function send(process)
+    left[process.pid] = nil
+    if left[process.parent] then
+      send(left[process.parent])
+    end
+    for _, signal in ipairs(signals) do
       if processes.is_running(process) then
         system.kill(process.pid, signal)
       end
     end
+  end
+  for _, process in pairs(left) do
+    send(process)
   end
 end
 
