@@ -1,13 +1,13 @@
 -- Runs busted under this interpreter, whichever Lua the `busted` command would start. The specs of spec/alone run
--- first, in a process of their own. Many of the rest only wait, so SPEC_PROCESSES=3 deals a whole run to that many
--- processes; but not where there is a GPU, on which they would see each other's memory.
+-- first, in a process of their own. Many of the rest only wait, so a whole run takes SPEC_PROCESSES files at a time;
+-- but not where there is a GPU, on which they would see each other's memory.
 
 package.path = "./?.lua;" .. package.path
 local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
 local totals = require("spec.support.totals")
 
-local PROCESSES = math.tointeger(os.getenv("SPEC_PROCESSES")) or 1
+local PROCESSES = math.tointeger(os.getenv("SPEC_PROCESSES")) or 3
 
 local flags, alone, others = {}, {}, {}
 for _, word in ipairs(arg) do
@@ -28,26 +28,16 @@ if is_whole then
   alone = { "spec/alone" }
 end
 
-local function command_for(paths)
-  local words = tables.joined({ arg[-1], arg[0] }, tables.joined(flags, paths))
-  return table.concat(tables.map(words, text.shell_word), " ")
-end
+local function quoted(words) return table.concat(tables.map(words, text.shell_word), " ") end
 
+local runner = quoted(tables.joined({ arg[-1], arg[0] }, flags))
 if alone[1] and others[1] then
-  totals.run({ command_for(alone) })
+  totals.run(runner .. " " .. quoted(alone), 1)
   alone = {}
 end
-if
-  is_whole
-  and PROCESSES > 1
-  and not tables.find({ "/dev/nvidiactl", "/dev/dxg" }, require("cudev.util.files").exists)
-then
-  local hands = {}
-  for position, path in ipairs(others) do
-    table.insert(tables.group(hands, (position - 1) % PROCESSES + 1), path)
-  end
-  totals.run(tables.map(hands, command_for))
-  print("\n" .. totals.line())
+if is_whole and not tables.find({ "/dev/nvidiactl", "/dev/dxg" }, require("cudev.util.files").exists) then
+  totals.run(("echo %s | xargs -n 1 -P %d %s"):format(quoted(others), PROCESSES, runner), #others)
+  totals.show()
   os.exit(totals.failed == 0, true)
 end
 

@@ -10,7 +10,7 @@ describe("a where expression, in a host", function()
       setmetatable({}, {
         __gc = function()
           results[#results + 1] = pcall(function() return ("x"):rep(17 << 20):gsub("^y", "") end)
-          if is_picking then
+          if is_picking and #results < 3 then
             plant()
           end
         end,

@@ -172,16 +172,17 @@ function helper.needing(what, is_there, it)
   return function(name) busted.pending(name .. " needs " .. what) end
 end
 
----Waits until the function gives something, and returns that.
+---Waits until the function gives something, and returns that. A long wait asks less often, to spare the cores.
 function helper.await(condition, seconds)
-  local deadline = helper.now() + (seconds or 30)
+  local start = helper.now()
   while true do
     local result = condition()
     if result then
       return result
     end
-    assert(helper.now() < deadline, "gave up waiting")
-    helper.sleep(0.003)
+    local waited = helper.now() - start
+    assert(waited < (seconds or 30), "gave up waiting")
+    helper.sleep(math.min(0.003 + waited / 20, 0.05))
   end
 end
 

@@ -10,7 +10,7 @@ local function is_expected(need)
 end
 
 ---Returns how many were not expected.
-local function report_skips(skipped)
+local function count_skips(skipped)
   local by_need, unexpected = {}, 0
   for _, spec in ipairs(skipped) do
     local need = tostring(spec.message):match("needs (%S+)$") or spec.name:match(" needs (%S+)$") or "something-unnamed"
@@ -18,7 +18,7 @@ local function report_skips(skipped)
   end
   for _, need in ipairs(tables.keys(by_need)) do
     if is_expected(need) then
-      print(("skipped %d for want of %s"):format(#by_need[need], need))
+      totals.add_skips(need, #by_need[need])
     else
       unexpected = unexpected + #by_need[need]
       print("\nFAILED by an unexpected skip:\n  " .. table.concat(by_need[need], "\n  "))
@@ -56,11 +56,11 @@ return function()
   end)
 
   busted.subscribe({ "suite", "end" }, function()
-    local unexpected = report_skips(handler.pendings)
+    local unexpected = count_skips(handler.pendings)
     show_failures()
     local failed = handler.failuresCount + handler.errorsCount + unexpected
     totals.add(handler.successesCount, failed, handler.pendingsCount - unexpected)
-    print("\n" .. totals.line())
+    totals.show()
     return nil, true
   end)
 

@@ -1,3 +1,5 @@
+-- Hundreds of jobs at once. They take every core, and so run with no other spec beside them.
+
 local helper = require("spec.support.helper")
 local machines = require("spec.support.machines")
 local released = require("spec.support.released")
