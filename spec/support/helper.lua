@@ -181,7 +181,9 @@ function helper.await(condition, seconds)
       return result
     end
     local waited = helper.now() - start
-    assert(waited < (seconds or 30), "gave up waiting")
+    if waited >= (seconds or 30) then
+      error(debug.traceback("gave up waiting", 2), 0)
+    end
     helper.sleep(math.min(0.003 + waited / 20, 0.05))
   end
 end

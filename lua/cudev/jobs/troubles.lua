@@ -25,7 +25,8 @@ function troubles.note(folder, who, problem)
   if path and file then
     last = message
     file:write(("%s %s: %s\n"):format(os.date("%Y-%m-%d %H:%M:%S"), who, message))
-    if file:seek("end") > MOST_BYTES and os.rename(path, path .. ".1") then
+    local size = file:seek("end") -- nil on a full disk
+    if size and size > MOST_BYTES and os.rename(path, path .. ".1") then
       last = nil
       troubles.note(folder, who, problem)
     end
