@@ -106,6 +106,7 @@ function Chaos:rage()
     if count_started() > started then
       started, progress_at = count_started(), helper.now()
     end
+    assert(helper.now() < progress_at + 120, "no job has started for two minutes")
     if started < JOBS and (self.random(4) == 1 and helper.now() > progress_at + 0.05 or self.random(12) == 1) then
       self:submit()
     end
