@@ -35,6 +35,7 @@ local function new_chaos()
     d.env.LUA_PATH_5_4, self.people[position] = users.root .. "/lua/?.lua;" .. (os.getenv("LUA_PATH") or ";"), d
   end
   helper.run({ "chmod", "666", self.desk:write("witness"), self.desk:write("overran"), self.desk:write("job", JOB) })
+  helper.run({ "chmod", "666", self.desk:write("told") })
   return setmetatable(self, Chaos)
 end
 
@@ -48,6 +49,7 @@ function Chaos:submit()
   local share, is_limited = random(2) == 1 and 10 * random(2, 5) or 80, random(8) == 1
   local flags = { share < 80 and { "--share", share .. "G" } or {}, "-n", random(8) == 1 and 2 or 1 }
   table.insert(flags, is_limited and { "--for", LIMIT } or {})
+  table.insert(flags, random(2) == 1 and { "--on-end", 'echo "$CUDEV_LOG" >>told' } or {})
   for position = 1, BATCH do
     self.count = self.count + 1
     lines[position] = ("exec sh job %d %d %s\n"):format(self.count, share, is_limited and 60 or random(0, 30) / 100)
@@ -117,7 +119,15 @@ function Chaos:rage()
   self:recover(math.huge)
 end
 
-local function check_job(d, job, starts)
+local function count_lines(text)
+  local counts = {}
+  for line in text:gmatch("[^\n]+") do
+    counts[line] = (counts[line] or 0) + 1
+  end
+  return counts
+end
+
+local function check_job(d, job, starts, told)
   local name, seconds = job.command[3]:match("job (%d+) %d+ (%S+)")
   local log, place = helper.run({ d.prefix, "cat", job.log }).stdout, ("job %d of %s"):format(job.id, d.store)
   if seconds == "60" then
@@ -128,6 +138,7 @@ local function check_job(d, job, starts)
     local is_whole = log:find("^1\n.*\n" .. LINES .. "\nlast\n$") and select(2, log:gsub("\n", "")) == LINES + 1
     assert(is_whole or log:find("bytes of output were lost here"), place .. " has this log: " .. log)
   end
+  assert.equal(job.request.on_end and 1, told[job.log], place .. ": the runs of its --on-end line")
   starts[name] = nil
   return log:find("were lost here") ~= nil
 end
@@ -145,13 +156,11 @@ describe("in chaos #heavy", function()
     end
     helper.await(function() return not (chaos.desk:processes()[1] or chaos.desk:processes()[1]) end, 120 + JOBS)
 
-    local starts, ran, with_gaps = {}, 0, 0
-    for name in chaos.desk:read("order"):gmatch("%d+") do
-      starts[name] = (starts[name] or 0) + 1
-    end
+    local starts, told, ran, with_gaps =
+      count_lines(chaos.desk:read("order")), count_lines(chaos.desk:read("told")), 0, 0
     for _, d in ipairs(chaos.people) do
-      local leftovers = helper.run({ d.prefix, "sh", "-c", 'cd "$0" && find running dispatchers ! -type d', d.store })
-      assert.equal("", leftovers.stdout)
+      local find = 'cd "$0" && find running dispatchers logs ! -type d ! -name "*.log"'
+      assert.equal("", helper.run({ d.prefix, "sh", "-c", find, d.store }).stdout)
       local jobs, printed = d:jobs(), 0
       for _, submit in ipairs(chaos.submits) do
         printed = math.max(printed, submit.d == d and tonumber(submit.child.stdout:match("(%d+)\n$")) or 0)
@@ -159,7 +168,7 @@ describe("in chaos #heavy", function()
       for _, job in ipairs(jobs) do
         -- A submit that is killed before it prints may have queued jobs, and started nobody to serve them.
         if job.id <= printed or job.state ~= "queued" and job.state ~= "running" then
-          ran, with_gaps = ran + 1, with_gaps + (check_job(d, job, starts) and 1 or 0)
+          ran, with_gaps = ran + 1, with_gaps + (check_job(d, job, starts, told) and 1 or 0)
         end
       end
       assert.is_true(#jobs >= printed)

@@ -1,6 +1,9 @@
 -- A dispatcher's --on-end lines. All that a line may want to know of its job is in variables, so none of it is code.
+-- Each line gets a ticket, an empty file, and runs only in the process that deletes that. So a dispatcher that cannot
+-- tell whether the one before it started a line starts it again, and it still runs once.
 
 local environment = require("cudev.util.environment")
+local failure = require("cudev.util.failure")
 local programs = require("cudev.jobs.programs")
 local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
@@ -9,6 +12,7 @@ local waiting = require("cudev.store.waiting")
 local AT_ONCE, SECONDS, TIMED_OUT = 4, 60, 124
 ---Linux starts no program with a much longer variable.
 local LONGEST_VARIABLE = 1 << 16
+local WITH_TICKET = 'command rm -- "$1" 2>/dev/null || exit 0; shift; exec "$@"'
 
 ---@class cudev.OnEnd
 ---@field store cudev.Store
@@ -29,6 +33,10 @@ function OnEnd:open_log(id)
   system.make_private("file", self.store:log_of(id))
   return (io.open(self.store:log_of(id), "a"))
 end
+
+---@param id integer
+---@return string path
+function OnEnd:ticket_of(id) return ("%s/%d.on-end"):format(self.store:subfolder("logs"), id) end
 
 ---@param id integer
 ---@param what string
@@ -60,25 +68,41 @@ function OnEnd:start(row)
   if no_folder then -- the line must not take another folder for its job's
     system.enter_folder(self.store:subfolder("empty"))
   end
-  local words = { "timeout", "-k", "5", tostring(SECONDS), programs.users_shell(), "-c", row.on_end }
+  local shell, ticket = programs.users_shell(), self:ticket_of(row.id)
+  local line = { shell, "-c", WITH_TICKET, shell, ticket, shell, "-c", row.on_end }
+  local words = tables.joined({ "timeout", "-k", "5", tostring(SECONDS) }, line)
   local own_umask = system.set_umask(row.submitted.umask)
   local pid, problem = system.spawn("session", words[1], words, variables, { -1, log or -1, log or -1 })
   system.set_umask(own_umask)
   if pid then
     table.insert(self.running, { pid = pid, job = row.id })
   else
+    os.remove(ticket)
     self:say(row.id, "could not be started: " .. tostring(problem))
   end
 end
 
----Each is marked in the store first, so none runs twice.
+---It is for a transaction.
+---@param most integer
+---@return table[] rows
+function OnEnd:take(most)
+  local rows = waiting.take_on_end(self.store, self.context, most)
+  for _, row in ipairs(rows) do
+    if not row.was_taken then
+      failure.check(system.make_private("file", self:ticket_of(row.id)))
+    end
+  end
+  return rows
+end
+
 function OnEnd:start_due()
   local store, room = self.store, AT_ONCE - #self.running
   if room > 0 and waiting.has_on_end(store, self.context) then
-    local rows = store:urgent_transaction(function() return waiting.take_on_end(store, self.context, room) end)
+    local rows = store:urgent_transaction(function() return self:take(room) end)
     for _, row in ipairs(rows) do
       self:start(row)
     end
+    store:urgent_transaction(function() waiting.finish_on_end(store, tables.pluck(rows, "id")) end)
   end
 end
 

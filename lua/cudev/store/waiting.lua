@@ -10,6 +10,8 @@ local EXACT = 32
 ---Behind those, the jobs of more lines than this are taken together by shape.
 local MOST_LINES = 100
 local SHAPE = 16
+---`is_on_end_due`, while a dispatcher is starting the line.
+local TAKEN = 2
 
 local COLUMNS = "id, line, awaited_by, position, queued, note, command, cwd, request, submission, tries"
 local READY = "WHERE state = 'queued' AND is_blocked = 0 AND context = ?"
@@ -124,22 +126,29 @@ function waiting.any_job(store, context)
   return store:run(sql, context, context)[1] or {}
 end
 
----Takes the jobs that ended first among those whose --on-end line has yet to run. It is for a transaction.
+---Takes the jobs that ended first among those whose --on-end line is due. It is for a transaction.
 ---@param store cudev.Store
 ---@param context string
 ---@param most integer
----@return table[] rows Each with its `submitted`.
+---@return table[] rows Each with its `submitted`, and whether it `was_taken` before.
 function waiting.take_on_end(store, context, most)
-  local sql =
-    [[SELECT jobs.id, state, command, note, cwd, on_end, submission, exit, signal FROM jobs INDEXED BY jobs_to_tell
-    LEFT JOIN tries ON tries.id = last_try WHERE is_on_end_due AND context = ? ORDER BY ended LIMIT ?]]
+  local sql = [[SELECT jobs.id, state, command, note, cwd, on_end, is_on_end_due, submission, exit, signal
+    FROM jobs INDEXED BY jobs_to_tell LEFT JOIN tries ON tries.id = last_try
+    WHERE is_on_end_due AND context = ? ORDER BY ended LIMIT ?]]
   local rows = store:run(sql, context, most)
   for _, row in ipairs(rows) do
-    row.submitted = waiting.submission(store, row.submission)
+    row.submitted, row.was_taken = waiting.submission(store, row.submission), row.is_on_end_due == TAKEN
   end
-  store:run("UPDATE jobs SET is_on_end_due = 0, has_log = 1 WHERE id IN ?", tables.pluck(rows, "id"))
-  require("cudev.store.queue").forget_done(store, tables.pluck(rows, "id"))
+  store:run("UPDATE jobs SET is_on_end_due = ?, has_log = 1 WHERE id IN ?", TAKEN, tables.pluck(rows, "id"))
   return rows
+end
+
+---Records that these lines have been started. It is for a transaction.
+---@param store cudev.Store
+---@param ids integer[]
+function waiting.finish_on_end(store, ids)
+  store:run("UPDATE jobs SET is_on_end_due = 0 WHERE id IN ? AND is_on_end_due = ?", ids, TAKEN)
+  require("cudev.store.queue").forget_done(store, ids)
 end
 
 ---@param store cudev.Store
