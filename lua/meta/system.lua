@@ -182,7 +182,7 @@ function system.is_program(path) end
 function system.inode_of(path) end
 
 ---The lock lasts while any process has this open file.
----@param file file*
+---@param file file*|integer
 ---@param offset integer
 ---@return boolean? is_taken False if another open file has it.
 ---@return string?, integer?

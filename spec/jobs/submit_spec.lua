@@ -205,6 +205,44 @@ describe("the queue", function()
     assert.equal(table.concat(tables.keys(numbers), "\n") .. "\n", d:await_file("ran", 20))
     d:await_quiet()
   end)
+
+  it("keeps one dispatcher, when one that was killed after giving up its lock is started again", function()
+    local d <close>, shim = Desk.new(1), require("cudev.jobs.shim")
+    d:shell(gate("go"))
+    d:await(d:shell("true"), "held by")
+    local store <close> = require("cudev.jobs.open").store(d.store)
+    local context = require("cudev.store.waiting").contexts(store)[1]
+    local without_lock <close> = store:open_locks()
+    local twin <close> = Desk.new(1, { CUDEV_LOCK_DIR = d.env.CUDEV_LOCK_DIR })
+    shim.start({
+      mode = "dispatch",
+      variables = tables.merge(require("cudev.util.environment").variables(), twin.env),
+      call = { "cudev.jobs.dispatcher", d.store, context },
+      descriptors = { [shim.LOCK] = without_lock },
+    })
+    twin:await_quiet()
+    assert.same({ nil, "running queued" }, { helper.read(d.store .. "/troubles.log"), d:states() })
+    d:write("go")
+    d:await(2, "done")
+  end)
+
+  it("leaves alone a job that has started since the dispatcher read the queue", function()
+    local d <close> = Desk.new(1)
+    d:shell(gate("go"))
+    d:await(d:shell("sleep 600"), "held by")
+    local store <close> = require("cudev.jobs.open").store(d.store)
+    local waiting = require("cudev.store.waiting")
+    local stale = waiting.rows(store, waiting.contexts(store)[1])[1]
+    d:write("go")
+    d:await(2, "running")
+    helper.await(function() return not d:processes("cudev-dispatcher")[1] end)
+    d:kill_supervisors()
+    local job_file, is_withdrawn = helper.read(d.store .. "/running/2"), false
+    local grant = { entry = { withdraw = function() is_withdrawn = true end } }
+    local batch <close> = require("cudev.jobs.start").new()
+    assert.is_false(batch:add(stale, grant, store, waiting.submission(store, stale.submission)))
+    assert.same({ true, assert(job_file) }, { is_withdrawn, helper.read(d.store .. "/running/2") })
+  end)
 end)
 
 describe("submit", function()

@@ -197,6 +197,10 @@ end
 ---@param context string
 ---@return integer status
 local function run(folder, context)
+  -- The one before it may have died after giving up the lock, and another may be at work by now.
+  if not failure.check(system.lock_byte(shim.LOCK, dispatch.lock_of(context))) then
+    return 0
+  end
   local signals = assert(system.catch_signals(SIGNALS.TERM, SIGNALS.INT))
   local store <close> = require("cudev.jobs.open").store(folder)
   local job = waiting.any_job(store, context)

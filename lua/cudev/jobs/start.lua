@@ -57,7 +57,7 @@ end
 
 ---@param store cudev.Store
 ---@param submitted cudev.Submitted
----@return boolean is_ready False while the processes of its last try still have its lock.
+---@return boolean is_ready False while the processes of its last try still have its lock, or if the row is out of date.
 function Starting:prepare(store, submitted)
   local id, launch = self.row.id, require("cudev.jobs.launch")
   local lock = store:lock(id)
@@ -65,6 +65,9 @@ function Starting:prepare(store, submitted)
     return false
   end
   self:own(lock)
+  if not tries.may_start(store, self.row) then -- its job file may be all that tells how a try has ended
+    return false
+  end
   self.launch = launch.prepare(self.grant, store:decode(self.row.command), submitted.environment)
   local brief, path = self.launch.brief, job_file.path(store.folder, id)
   brief.store, brief.job, brief.cwd = store.folder, id, self.row.cwd

@@ -36,15 +36,22 @@ local function add(store, id, brief)
   store:run(sql, id)
 end
 
----Marks a job as running, before it does, unless it has left the queue or changed since that row was read.
+---@param store cudev.Store
+---@param row cudev.Row
+---@return boolean may_start False if the job has left the queue or changed since that row was read.
+function tries.may_start(store, row)
+  local sql =
+    "SELECT id FROM jobs WHERE id = ? AND +state = 'queued' AND NOT is_blocked AND (request, command) = (?, ?)"
+  return store:value(sql, row.id, row.request, row.command) ~= nil
+end
+
+---Marks a job as running, before it does, if it still may.
 ---@param store cudev.Store
 ---@param row cudev.Row
 ---@param brief cudev.Brief
 ---@return boolean may_run
 function tries.start(store, row, brief)
-  local sql =
-    "SELECT id FROM jobs WHERE id = ? AND +state = 'queued' AND NOT is_blocked AND (request, command) = (?, ?)"
-  if not store:value(sql, row.id, row.request, row.command) then
+  if not tries.may_start(store, row) then
     return false
   end
   add(store, row.id, brief)
