@@ -9,7 +9,7 @@ local tables = require("cudev.util.tables")
 local users = require("spec.support.users")
 
 local JOBS, SEED = tonumber(os.getenv("CHAOS_JOBS") or "") or 80, tonumber(os.getenv("CHAOS_SEED") or "") or 1
-local BATCH, LINES, LIMIT = 5, 40, 0.4
+local BATCH, LINES, LIMIT, PF_FORKNOEXEC = 5, 40, 0.4, 0x40
 
 -- Its arguments are its name, its share in GiB, and its seconds.
 local JOB = ([[echo "$1" >>order
@@ -66,11 +66,17 @@ function Chaos:fill_disk(is_full)
   self.full_until = is_full and helper.now() + 1 or nil
 end
 
+---A fork has its parent's name, and may be a shim by the time that it is hit. Killing a shim does lose its job.
+local function has_become(name, pid)
+  local flags = tonumber((processes.read(pid, "stat") or ""):match(".*%)" .. (" %S+"):rep(6) .. " (%d+)"))
+  return flags and flags & PF_FORKNOEXEC == 0 and processes.name_of(pid) == name
+end
+
 function Chaos:strike()
   local random = self.random
   local name = ({ "lua5.4", "cudev-dispatcher", "cudev-keeper", "cudev-keeper" })[random(4)]
-  local function is_no_job(pid) return not processes.variable(pid, "CUDEV_LEASE") end
-  local victims, signal = tables.filter(self.desk:processes(name), is_no_job), ({ "KILL", "KILL", "STOP" })[random(3)]
+  local function is_fair(pid) return not processes.variable(pid, "CUDEV_LEASE") and has_become(name, pid) end
+  local victims, signal = tables.filter(self.desk:processes(name), is_fair), ({ "KILL", "KILL", "STOP" })[random(3)]
   local victim = victims[1] and processes.find(victims[random(#victims)])
   if victim then
     native.kill(victim.pid, signal)
