@@ -38,6 +38,35 @@ describe("a job with --lend-after", function()
     d:await_quiet()
   end)
 
+  it("says once each time that it waits, though its keeper has published its call before looking at it", function()
+    local movement, lines = { state = "paused", movable = 0, staying = 0 }, {}
+    local keeper = { brief = { clock = 0, record = { since = 0 } }, notes = { usage = {} } }
+    local placement = require("cudev.jobs.keeper.placement").new(keeper)
+    local notes = placement.notes
+    notes.state, notes.is_asleep, notes.has_given_up = "paused", true, true
+    placement.account = {
+      movement = function() return tables.merge(movement) end,
+      set_borrowing = function() end,
+      announce = function(_, line) table.insert(lines, line) end,
+    }
+    function keeper.publish()
+      local values = {}
+      placement:describe(values)
+      keeper.brief.record.wakes = values.wakes == 1 or nil
+    end
+    for calls = 1, 2 do
+      movement.wants_gpu = nil
+      placement:look()
+      movement.wants_gpu = true
+      placement:read_movement()
+      keeper.publish()
+      placement:look()
+      placement:look()
+      assert.equal(calls, #lines)
+      assert.matches("first in line", lines[calls])
+    end
+  end)
+
   it("has it back from a job with several GPUs", function()
     local d <close> = desk(2)
     local notebook <close> = start_notebook(d, { "--gpus", 1 })

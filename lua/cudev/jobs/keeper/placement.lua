@@ -41,6 +41,7 @@ local HANDOVER_SECONDS, ASLEEP_ROUND = 10, 1
 ---@field movement cudev.Movement
 ---@field has_room boolean Whether the host could take its memory.
 ---@field asked string? The state for which it has last asked the job's processes.
+---@field is_waking boolean? Whether it has acted on a sleeping job's call. Its record may show that call sooner.
 local Placement = {}
 Placement.__index = Placement
 
@@ -331,6 +332,7 @@ function Placement:look()
   self.asked = notes.state
   self:read_movement()
   local movement = self.movement
+  self.is_waking = self.is_waking and notes.is_asleep and movement.wants_gpu
   if notes.state == "pausing" and movement.state == "failed" then
     notes.failed_at = system.steady_clock()
     self:say("this job could not be paused, and goes on: " .. tostring(movement.problem))
@@ -343,7 +345,7 @@ function Placement:look()
     self:say("this job waits to be resumed: " .. movement.problem)
   elseif notes.state == "present" and notes.is_by_hand then -- it was asked while it was coming back
     notes.is_by_hand = self:pause(nil) or nil
-  elseif notes.is_asleep and movement.wants_gpu then
+  elseif notes.is_asleep and movement.wants_gpu and not self.is_waking then
     self:wake()
   end
   if notes.state ~= self.asked then
@@ -354,9 +356,7 @@ end
 ---A GPU that it has only lent is its own, so it takes that back at once if nobody is there.
 function Placement:wake()
   local line = "waiting for the GPU, which was lent to another job"
-  if self.record.wakes then
-    return
-  elseif self.notes.has_given_up then
+  if self.notes.has_given_up then
     line = "waiting for the GPU, which went to others while this job was idle (max_idle); it is first in line"
   else
     self:resume(false)
@@ -364,6 +364,7 @@ function Placement:wake()
   self.keeper:publish()
   self:tell_dispatcher("\n")
   self.account:announce(self.notes.is_asleep and line or nil)
+  self.is_waking = true
 end
 
 ---@param line string "" only asks whether it is there.
