@@ -282,6 +282,7 @@ describe("--on-end", function()
     )
     d:shell("true", { "--on-end", "sleep 600" })
     d:await_file("limits", 2)
+    d:await(d:shell("true"), "done") -- so the dispatcher has recorded that start
     d:kill("cudev-dispatcher")
     d:await_quiet()
     assert.equal(("-k 5 60\n"):rep(2), d:read("limits"))
