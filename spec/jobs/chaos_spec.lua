@@ -34,8 +34,8 @@ local function new_chaos()
     d.env.LD_PRELOAD, d.env.CLOCK_FILE = users.root .. "/build/support/clock.so", clock
     d.env.LUA_PATH_5_4, self.people[position] = users.root .. "/lua/?.lua;" .. (os.getenv("LUA_PATH") or ";"), d
   end
-  helper.run({ "chmod", "666", self.desk:write("witness"), self.desk:write("overran"), self.desk:write("job", JOB) })
-  helper.run({ "chmod", "666", self.desk:write("told") })
+  local shared = tables.map({ "witness", "overran", "told" }, function(name) return self.desk:write(name) end)
+  helper.run({ "chmod", "666", shared, self.desk:write("job", JOB) })
   return setmetatable(self, Chaos)
 end
 

@@ -99,7 +99,7 @@ end
 ---The ids of the processes that were started here, or only of those with that name. Each has DESK among its variables.
 function Desk:processes(name)
   return tables.filter(processes.ids(), function(pid)
-    local its_name = (processes.read(pid, "cmdline") or ""):match("^%Z*")
+    local its_name = processes.name_of(pid)
     return processes.variable(pid, "DESK") == self.folder and (not name or its_name == name)
   end)
 end
