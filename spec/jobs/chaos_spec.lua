@@ -125,6 +125,20 @@ function Chaos:rage()
   self:recover(math.huge)
 end
 
+---The paths of the ledger's files, but for those that these arguments of `find` leave out.
+function Chaos:ledger_files(...)
+  return helper.run({ "find", self.desk.env.CUDEV_LOCK_DIR, "!", "-type", "d", ... }).stdout
+end
+
+---A process that is killed as it publishes leaves its draft, which its user's next look at the ledger removes.
+function Chaos:await_drafts_gone()
+  os.rename(helper.write("0"), self.clock) -- the stepped clock does not move the time by which a draft is aged
+  helper.await(function()
+    tables.map(self.people, function(d) d:cudev({ "list" }) end)
+    return self:ledger_files() == ""
+  end)
+end
+
 local function count_lines(text)
   local counts = {}
   for line in text:gmatch("[^\n]+") do
@@ -181,7 +195,8 @@ describe("in chaos #heavy", function()
     end
     chaos.desk:await_quiet()
     assert.same({ {}, "" }, { starts, chaos.desk:read("overran"), (chaos.desk:read("witness"):match("OVER.-\n")) })
-    assert.equal("", helper.run({ "find", chaos.desk.env.CUDEV_LOCK_DIR, "!", "-type", "d" }).stdout)
+    assert.equal("", chaos:ledger_files("!", "-name", "." .. ("[0-9a-f]"):rep(12)))
+    chaos:await_drafts_gone()
     local blows = chaos.blows
     local figures = { ran, blows.KILL, blows.STOP, blows.full or 0, blows.step or 0, with_gaps }
     print(

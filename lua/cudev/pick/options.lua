@@ -190,7 +190,7 @@ function options.job_numbers(value)
   if type(value) == "table" then
     spelt = table.concat(tables.map(value, tostring), ",")
   end
-  local last = spelt:find("last", 1, true) and require("cudev.store.history").own_last_id()
+  local last = spelt:find("last", 1, true) and require("cudev.store.history").own_latest_id()
   if last == 0 then
     return nil, "there is no job yet, so none is the last"
   end

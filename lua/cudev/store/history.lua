@@ -79,10 +79,19 @@ end
 ---@return integer
 function history.last_id(store) return store:value("SELECT max(id) FROM jobs") or 0 end
 
----@return integer id Of this user's last job; 0 if there is none.
+---@return integer id This user's highest; 0 if there is none.
 function history.own_last_id()
   local store <close> = require("cudev.store").own_read_only()
   return store and history.last_id(store) or 0
+end
+
+---A `run` gets its number a moment after it has started, which may be after that of a job that was typed later.
+---@return integer id Of the job that this user asked for last; 0 if there is none.
+function history.own_latest_id()
+  local store <close> = require("cudev.store").own_read_only()
+  local sql = [[SELECT max(jobs.id) FROM (SELECT id, submitted FROM jobs WHERE line NOT NULL ORDER BY id DESC LIMIT 1)
+    AS last JOIN jobs ON jobs.id >= last.id AND jobs.submitted >= last.submitted]]
+  return store and (store:value(sql) or history.last_id(store)) or 0
 end
 
 ---@param store cudev.Store
