@@ -44,6 +44,7 @@ end
 function processes.name_of(pid) return (processes.read(pid, "cmdline") or ""):match("^%Z*") end
 
 local STAT = "^%d+ %(.*%) (%S) (%d+) %S+ (%d+)" .. (" %S+"):rep(13) .. " (%d+) %S+ (%d+)"
+local LAYOUT = "^%d+ %(.*%)" .. (" %S+"):rep(20) .. " (%d+) %S+ %S+ (%d+) %S+ (%d+)"
 
 ---@param pid integer
 ---@return cudev.ProcessState? state nil if it has ended.
@@ -95,10 +96,33 @@ function processes.is_running(process)
 end
 
 ---@param pid integer
+---@return string? variables In one read, for any usual size, so that an exec cannot cut them short.
+local function read_variables(pid)
+  local opened <close> = io.open(("/proc/%d/environ"):format(pid), "rb")
+  return opened and (opened:read(1 << 16) or "") .. (opened:read("a") or "")
+end
+
+---@param pid integer
+---@return boolean is_in_exec Whether it has the memory for a new program, and no code there yet.
+local function is_in_exec(pid)
+  local size, code, stack = (processes.read(pid, "stat") or ""):match(LAYOUT)
+  return code == "0" and size ~= "0" and (stack ~= "0" or processes.name_of(pid) == "")
+end
+
+---In the middle of an exec a process shows no variables, so this waits for the end of that, for a second at most.
+---@param pid integer
 ---@param name string
 ---@return string? value As the process was started with it.
 function processes.variable(pid, name)
-  return ("\0" .. (processes.read(pid, "environ") or "")):match("%z" .. name .. "=(%Z*)")
+  local variables, waits = read_variables(pid), 0
+  while variables == "" and waits < 1000 and is_in_exec(pid) do
+    system.sleep(0.001)
+    variables, waits = read_variables(pid), waits + 1
+  end
+  if variables == "" then -- the exec may have ended just now
+    variables = read_variables(pid)
+  end
+  return ("\0" .. (variables or "")):match("%z" .. name .. "=(%Z*)")
 end
 
 ---@param pid integer

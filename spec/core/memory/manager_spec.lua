@@ -1,6 +1,7 @@
 local compute = require("spec.support.compute")
 local cudev = require("cudev")
 local helper = require("spec.support.helper")
+local tables = require("cudev.util.tables")
 
 local fails, raises, address = compute.fails, compute.raises, compute.address
 local MiB = 1 << 20
@@ -330,4 +331,23 @@ describe("managers on a replayed machine", function()
     m:close()
     assert.same({ "i32", { { 1, 2 }, { 3, 4 } } }, { copy.dtype, copy:table() })
   end)
+end)
+
+describe("a cap", function()
+  for _, backend in ipairs(helper.backends) do
+    helper.needing("gpu", backend.available)("limits a program's own managers on " .. backend.name, function()
+      local code = [[
+        local function fits(m, mib) local a <close>, _, code = m:zeros(mib << 20, "u8") return code or a ~= nil end
+        local lease = assert(cudev.acquire({ cap = "64M" }))
+        local m = assert(cudev.manager(lease.gpus[1]))
+        print(fits(m, 32), fits(m, 128))
+        lease:release()
+        print(fits(m, 128))
+        m:set_limit("96M")
+        lease = assert(cudev.acquire({ cap = "1G", gpus = lease.gpus }))
+        print(m:usage().limit >> 20, pcall(cudev.pick, { cap = "1G" }))]]
+      local result = helper.lua(code, { env = tables.merge(backend.env, { CUDEV_MACHINE = backend.machine }) })
+      assert.matches("^true\tOUT_OF_MEMORY\ntrue\n96\tfalse\t.*leases only", result.stdout .. result.stderr)
+    end)
+  end
 end)
