@@ -1,8 +1,9 @@
 -- Runs busted under this interpreter, whichever Lua the `busted` command would start. The specs of spec/alone run
--- first, in a process of their own. Many of the rest only wait, so a whole run takes SPEC_PROCESSES files at a time;
--- but not where there is a GPU, on which they would see each other's memory.
+-- first, in a process of their own. Many of the rest only wait, so a whole run takes SPEC_PROCESSES files at a time.
+-- Where there is a GPU, those that use it share one of those processes, since they would see each other's memory.
 
 package.path = "./?.lua;" .. package.path
+local files = require("cudev.util.files")
 local tables = require("cudev.util.tables")
 local text = require("cudev.util.text")
 local totals = require("spec.support.totals")
@@ -35,8 +36,17 @@ if alone[1] and others[1] then
   totals.run(runner .. " " .. quoted(alone), 1)
   alone = {}
 end
-if is_whole and not tables.find({ "/dev/nvidiactl", "/dev/dxg" }, require("cudev.util.files").exists) then
-  totals.run(("echo %s | xargs -n 1 -P %d %s"):format(quoted(others), PROCESSES, runner), #others)
+if is_whole then
+  local has_gpu, runs = tables.find({ "/dev/nvidiactl", "/dev/dxg" }, files.exists), { {} }
+  for _, path in ipairs(others) do
+    if has_gpu and files.read(path):find('needing("gpu"', 1, true) then
+      table.insert(runs[1], path)
+    else
+      table.insert(runs, { path })
+    end
+  end
+  local lines = tables.map(tables.filter(runs, function(paths) return paths[1] end), quoted)
+  totals.run(("printf '%%s\\n' %s | xargs -L 1 -P %d %s"):format(quoted(lines), PROCESSES, runner), #lines)
   totals.show()
   os.exit(totals.failed == 0, true)
 end
