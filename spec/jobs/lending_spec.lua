@@ -255,7 +255,8 @@ end)
 
 describe("an IPython kernel under --lend-after", function()
   local it = helper.needing("ipykernel", Notebook.python, helper.needing("plain-build", not helper.sanitized))
-  local VARIABLES = { "LD_LIBRARY_PATH=" .. capped.programs .. "/gnu", "PYTHONPATH=" .. helper.root .. "/spec/cap" }
+  local MODULES = table.concat({ helper.root .. "/spec/cap", os.getenv("PYTHONPATH") }, ":")
+  local VARIABLES = { "LD_LIBRARY_PATH=" .. capped.programs .. "/gnu", "PYTHONPATH=" .. MODULES }
   local MAKE = "import tensors; tensor = tensors.make(); tensors.is_whole(tensor)"
   table.insert(VARIABLES, "PYTHONDONTWRITEBYTECODE=1")
 
