@@ -97,6 +97,7 @@ template <class Real, int FACTORS> struct LongSum {
     __device__ int64_t total_of(int word) const
     {
         int64_t total = 0;
+#pragma unroll 8
         for (int i = 0; i < COPIES; i++)
             total += words[word][(word + i) % COPIES];
         return total;

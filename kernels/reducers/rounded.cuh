@@ -65,7 +65,7 @@ template <class E, int FACTORS> struct Exact : Reducer {
     {
         LongTotal<Sum> total(totals);
         double sum = total.nearest(0);
-        if (isinf(sum) && work.op == CUDEV_WHOLE_MEAN)
+        if (E::dtype == CUDEV_F64 && isinf(sum) && work.op == CUDEV_WHOLE_MEAN)
             return rounded_answer(work, total.nearest(-64) / double(length) * 0x1p64, 1);
         return rounded_answer(work, sum, length);
     }
