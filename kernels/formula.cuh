@@ -9,6 +9,7 @@
 #include "kernels/operations.cuh"
 #include "kernels/short_rows.cuh"
 #include "kernels/whole.cuh"
+#include "kernels/wide_columns.cuh"
 
 #define REDUCER_SOURCES
 #include "kernels/reductions.def"

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "kernels/short_rows.cuh"
 #include "kernels/whole.cuh"
+#include "kernels/wide_columns.cuh"
 
 #define REDUCER_SOURCES
 #include "kernels/reductions.def"
@@ -20,12 +21,16 @@ __device__ TwoReaders<MemoryReader<Type>, MemoryReader<Type>> operands(const Wor
     {                                                      \
         reduce<Name<Type>>(launch, operands(launch.work)); \
     }
-#define WHOLE_ONLY(Name) REDUCTION_KERNEL(rows, reduce_whole, Name)
-#define WHOLE_OR_AXIS(Name)                   \
-    REDUCTION_KERNEL(rows, reduce_rows, Name) \
-    REDUCTION_KERNEL(short_rows, reduce_short_rows, Name) REDUCTION_KERNEL(columns, reduce_columns, Name)
+#define WHOLE_ONLY(Name, most_waves) REDUCTION_KERNEL(rows, reduce_whole, Name)
+#define WHOLE_OR_AXIS(Name, most_waves)                                                \
+    static_assert(most_waves == 1 || sizeof(Name<Type>) <= CUDEV_CHEAP_PARTIAL_BYTES); \
+    REDUCTION_KERNEL(rows, reduce_rows, Name)                                          \
+    REDUCTION_KERNEL(ragged_rows, reduce_ragged_rows, Name)                            \
+    REDUCTION_KERNEL(short_rows, reduce_short_rows, Name)                              \
+    REDUCTION_KERNEL(columns, reduce_columns, Name)                                    \
+    REDUCTION_KERNEL(wide_columns, reduce_wide_columns, Name)
 
-#define REDUCER(Name, reduces, most_waves) reduces(Name)
+#define REDUCER(Name, reduces, most_waves) reduces(Name, most_waves)
 #include "kernels/reductions.def"
 
 template <class Compute> __device__ void assign_each(Stored *out, int64_t count, Compute compute)

@@ -6,8 +6,8 @@
 #include "kernels/reduction.h"
 #include "kernels/tuning.h"
 
-/* The most that a reducer's state may take, in general and along an axis. */
-enum { CUDEV_PARTIAL_BYTES = 128, CUDEV_AXIS_PARTIAL_BYTES = 40 };
+/* The most that a reducer's state may take: in general, along an axis, and there if it has several waves. */
+enum { CUDEV_PARTIAL_BYTES = 128, CUDEV_AXIS_PARTIAL_BYTES = 40, CUDEV_CHEAP_PARTIAL_BYTES = 16 };
 
 /* A block's partial result reaches the block that folds them, and the answer reaches the host, tagged: as
  * 8-byte words, each with 4 bytes of the value below the launch's sequence number. A word is stored whole, so
@@ -17,7 +17,7 @@ enum { CUDEV_MAILBOX_WORDS = sizeof(cudev_answer) / 4 };
 
 /* A correctly rounded reduction may need a second pass. On a short input, the block that finds this out makes
  * it alone. A long input gets a second launch with the same sequence number, which ends at once unless the
- * first has asked for it. */
+ * first has asked for it. In wide columns, the second pass folds the partials of the first. */
 typedef enum { CUDEV_ALL_PASSES, CUDEV_FIRST_PASS, CUDEV_SECOND_PASS } cudev_passes;
 
 enum { CUDEV_LONG_SUM_WORDS = 136 };
@@ -38,6 +38,7 @@ typedef struct {
     cudev_second_pass *second_pass;
     cudev_passes passes;
     int block_rows; /* short rows: how many a block takes */
+    int splits;     /* wide columns: those of the first pass */
 } cudev_launch;
 
 /* A pack is the neighbouring elements that a thread loads or stores in one go. */

@@ -1,6 +1,6 @@
-// The two shapes of work, for any reducer and any reader: along rows (a whole array is one row) and down
-// columns. Floats do not add associatively, so every merge here happens in an order that only the launch's
-// geometry decides. That is what gives the same input the same bits.
+// How threads and blocks merge their states, and the reduction of rows (a whole array is one), for any
+// reducer and any reader. Floats do not add associatively, so every merge happens in an order that only the
+// launch's geometry decides. That is what gives the same input the same bits.
 #pragma once
 
 #include "kernels/kernels.h"
@@ -81,27 +81,6 @@ template <class R> __device__ void merge_team(const Work &work, R &state, int te
     }
 }
 
-// Leaves the merge of the threads that are a multiple of `width` apart in the first `width` threads.
-template <class R> __device__ void merge_down(const Work &work, R &state, int width)
-{
-    static_assert(sizeof(R) <= CUDEV_AXIS_PARTIAL_BYTES);
-    __shared__ Words<R> states[THREADS];
-#pragma unroll 1
-    for (int distance = THREADS / 2; distance >= width; distance /= 2) {
-        if (threadIdx.x >= distance && threadIdx.x < 2 * distance)
-            states[threadIdx.x] = Words<R>::of(state);
-        __syncthreads();
-        if (threadIdx.x < distance)
-            state.merge(work, states[threadIdx.x + distance].state());
-    }
-}
-
-// Those of this block's row or tile: `width` for each split.
-template <class R> __device__ Tagged<R> *partials_of(const cudev_launch &launch, int width)
-{
-    return static_cast<Tagged<R> *>(launch.partials) + blockIdx.x * gridDim.y * width;
-}
-
 // One split of each row or tile folds the partials of all, and spins until they have come. CUDA starts blocks
 // in no promised order, so spinning blocks must not be able to keep those that they wait for from starting.
 // Each split therefore takes a ticket once it has read its input, and the last ticket folds: that block
@@ -130,36 +109,50 @@ __device__ inline bool is_folding_block(unsigned ticket)
     return __syncthreads_or(ticket == gridDim.y - 1);
 }
 
-// Every split's first `width` threads store their states. The block that folds gets true, and all of them
-// dealt out among its threads in the order of the splits, whichever block it is, to be merged as before.
+// The merge of every `step`-th of the partials, from `first` and in their order. It spins until they have
+// come.
 template <class R>
-__device__ bool collect_splits(const cudev_launch &launch, R &state, int width, unsigned ticket)
+__device__ R fold(const cudev_launch &launch, const Tagged<R> *partials, unsigned first, unsigned step,
+                  unsigned count)
 {
     constexpr int BATCH = sizeof(R) <= 16   ? 4
                           : sizeof(R) <= 24 ? 3
                                             : 1; // partials that a thread reads at once
-    Tagged<R> *partials = partials_of<R>(launch, width);
-    if (threadIdx.x < width)
-        partials[blockIdx.y * width + threadIdx.x].store(state, launch.sequence);
-    if (!is_folding_block(ticket))
-        return false;
-
-    state = R();
-    unsigned count = gridDim.y * width;
+    R state;
 #pragma unroll 1
-    for (unsigned first = threadIdx.x; first < count; first += BATCH * THREADS) {
+    for (; first < count; first += BATCH * step) {
         R parts[BATCH];
         for (bool arrived = false; !arrived;) {
             arrived = true;
 #pragma unroll
             for (int i = 0; i < BATCH; i++)
-                arrived &= partials[min(first + i * THREADS, count - 1)].try_load(parts[i], launch.sequence);
+                arrived &= partials[min(first + i * step, count - 1)].try_load(parts[i], launch.sequence);
         }
 #pragma unroll
         for (int i = 0; i < BATCH; i++)
-            if (first + i * THREADS < count)
+            if (first + i * step < count)
                 state.merge(launch.work, parts[i]);
     }
+    return state;
+}
+
+// Those of this block's row or tile: `width` for each split.
+template <class R> __device__ Tagged<R> *partials_of(const cudev_launch &launch, int width)
+{
+    return static_cast<Tagged<R> *>(launch.partials) + blockIdx.x * gridDim.y * width;
+}
+
+// Every split's first `width` threads store their states. The block that folds gets true, and all of them
+// dealt out among its threads in the order of the splits, whichever block it is, to be merged as before.
+template <class R>
+__device__ bool collect_splits(const cudev_launch &launch, R &state, int width, unsigned ticket)
+{
+    Tagged<R> *partials = partials_of<R>(launch, width);
+    if (threadIdx.x < width)
+        partials[blockIdx.y * width + threadIdx.x].store(state, launch.sequence);
+    if (!is_folding_block(ticket))
+        return false;
+    state = fold(launch, partials, threadIdx.x, THREADS, gridDim.y * width);
     __syncthreads(); // the first merge is done with shared memory
     return true;
 }
@@ -185,8 +178,8 @@ template <class R> __device__ void send_answer(const cudev_launch &launch, const
 
 // Thread `rank` of the `size` that share a row. Groups of `lanes` threads take chunks of one run a thread;
 // what lies before the reader's first pack and after the last chunk is added singly. That takes a trip to
-// memory for each element, which is much of the time of a row of few chunks: BY_PACKS takes the whole packs
-// among them first.
+// memory for each element, which is much of the time of a row of few chunks: BY_PACKS takes half a run
+// and the whole packs among them first. It is for one group.
 template <class R, bool BY_PACKS, class Reader,
           int RUN = CUDEV_ROW_RUN(sizeof(typename Reader::Element::Stored))>
 __device__ R read_row(const Work &work, Line<Reader> row, int rank, int size, int lanes_log2, R state = R())
@@ -200,6 +193,13 @@ __device__ R read_row(const Work &work, Line<Reader> row, int rank, int size, in
         state.add(work,
                   Run<Reader, RUN, PACK>(row, head + at + (rank & (lanes - 1)) * PACK, lanes * PACK, true));
     if constexpr (BY_PACKS) {
+        if constexpr (RUN >= 4 * PACK) {
+            if (row.length - head - body >= lanes * RUN / 2) {
+                state.add(work,
+                          Run<Reader, RUN / 2, PACK>(row, head + body + rank * PACK, lanes * PACK, true));
+                body += lanes * RUN / 2;
+            }
+        }
         int64_t at = body + int64_t(rank) * PACK;
         body = (row.length - head) & -PACK;
 #pragma unroll 1
@@ -213,7 +213,7 @@ __device__ R read_row(const Work &work, Line<Reader> row, int rank, int size, in
     return state;
 }
 
-template <class R, bool BY_PACKS = true, class Reader>
+template <class R, bool BY_PACKS = false, class Reader>
 __device__ void reduce_rows(const cudev_launch &launch, const Reader &input)
 {
     const Work &work = launch.work;
@@ -241,60 +241,9 @@ __device__ void reduce_rows(const cudev_launch &launch, const Reader &input)
         store_result(work, state, row, index);
 }
 
-// Adds every `step`-th of a line's last few elements singly, but loads several at a time. Those beyond the
-// end load the first of their batch again, since a branch around each load would keep the loads apart.
+// A kernel of its own, since the registers that the packs take would slow all other rows by up to a fifth.
 template <class R, class Reader>
-__device__ void add_strided(const Work &work, R &state, Line<Reader> line, int64_t first, int step)
+__device__ void reduce_ragged_rows(const cudev_launch &launch, const Reader &input)
 {
-    constexpr int BATCH = CUDEV_COLUMN_BATCH;
-#pragma unroll 1
-    for (int64_t at = first; at < line.length; at += BATCH * step) {
-        int left = int(line.length - at);
-        typename Reader::Element::Value values[BATCH];
-#pragma unroll
-        for (int i = 0; i < BATCH; i++)
-            values[i] = line[at + (i * step < left ? i * step : 0)];
-#pragma unroll
-        for (int i = 0; i < BATCH; i++)
-            if (i * step < left)
-                state.add(work, values[i], at + i * step);
-    }
-}
-
-// A reader that has a quicker way down a column overloads this.
-template <class Reader>
-__device__ Line<Reader> column_of(const Reader &input, int64_t index, int64_t cols, int64_t length)
-{
-    return {input.advanced(index), cols, length};
-}
-
-template <class R, class Reader>
-__device__ void reduce_columns(const cudev_launch &launch, const Reader &input)
-{
-    constexpr int RUN = CUDEV_COLUMN_RUN(sizeof(typename Reader::Element::Stored));
-    const Work &work = launch.work;
-    int width = 1 << launch.team_log2, height = THREADS >> launch.team_log2,
-        level = threadIdx.x >> launch.team_log2;
-    int64_t index = int64_t(blockIdx.x) * width + (threadIdx.x & (width - 1));
-    bool exists = index < work.cols;
-    auto column = column_of(input, index, work.cols, exists ? work.rows : 0);
-
-    int chunk = height * RUN;
-    int64_t body = column.length & -int64_t(chunk);
-    R state;
-#pragma unroll 1
-    for (int64_t at = int64_t(blockIdx.y) * chunk; at < body; at += int64_t(gridDim.y) * chunk)
-        state.add(work, Run<decltype(column.reader), RUN, 1>(column, at + level, height, false));
-    add_strided(work, state, column, body + blockIdx.y * height + level, gridDim.y * height);
-    state.seal();
-
-    unsigned ticket = take_ticket(launch);
-    merge_down(work, state, width);
-    if (gridDim.y > 1) {
-        if (!collect_splits(launch, state, width, ticket))
-            return;
-        merge_down(work, state, width);
-    }
-    if (level == 0 && exists)
-        store_result(work, state, column, index);
+    reduce_rows<R, true>(launch, input);
 }

@@ -52,7 +52,14 @@ typedef enum {
 } cudev_reducer;
 
 /* A reducer has a kernel for each of these ways of reading a matrix. */
-typedef enum { CUDEV_BY_ROWS, CUDEV_BY_SHORT_ROWS, CUDEV_BY_COLUMNS, CUDEV_TRAVERSAL_COUNT } cudev_traversal;
+typedef enum {
+    CUDEV_BY_ROWS,
+    CUDEV_BY_RAGGED_ROWS,
+    CUDEV_BY_SHORT_ROWS,
+    CUDEV_BY_COLUMNS,
+    CUDEV_BY_WIDE_COLUMNS,
+    CUDEV_TRAVERSAL_COUNT
+} cudev_traversal;
 
 typedef struct {
     const char *kernels[CUDEV_TRAVERSAL_COUNT];
@@ -83,8 +90,10 @@ typedef struct {
 } cudev_op_info;
 
 static const cudev_reducer_info cudev_reducers[] = {
-#define REDUCER(name, reduces, most_waves) \
-    {{"rows_" #name, "short_rows_" #name, "columns_" #name}, CUDEV_##reduces, most_waves},
+#define REDUCER(name, reduces, most_waves)                                                                \
+    {{"rows_" #name, "ragged_rows_" #name, "short_rows_" #name, "columns_" #name, "wide_columns_" #name}, \
+     CUDEV_##reduces,                                                                                     \
+     most_waves},
 #include "kernels/reductions.def"
 };
 

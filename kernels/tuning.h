@@ -1,5 +1,5 @@
 /* The numbers that set the kernels' speed and nothing else, but for the order in which floats are added.
- * They were chosen with `make bench` on an H200. */
+ * They were chosen with `make bench` on an H100 and an H200. */
 #ifndef CUDEV_KERNELS_TUNING_H
 #define CUDEV_KERNELS_TUNING_H
 
@@ -13,7 +13,7 @@
 #define CUDEV_ROW_RUN(element_size) ((element_size) == 1 ? 32 : 64 / (element_size))
 #define CUDEV_COLUMN_RUN(element_size) ((element_size) == 8 ? 8 : 16)
 
-/* How many of the elements after a column's last run a thread loads at a time. */
+/* How many of the elements after a wide tile's last run a thread loads at a time. */
 #define CUDEV_COLUMN_BATCH 4
 
 /* A long row is split among more blocks than run at once, so that faster multiprocessors take more of them;
@@ -30,17 +30,29 @@
 /* The second pass is bound by its atomics: runs of 64 bytes gain 2%, and are twice the code. */
 #define CUDEV_SECOND_PASS_RUN(element_size) (32 / (element_size))
 
-/* Where there are many rows, those of fewer runs than this go through shared memory (kernels/short_rows.cuh).
- * An even row, which gives each thread of its team the same whole runs, has a limit of its own. Neither may
- * be above CUDEV_BLOCK_THREADS. Narrow types lose sooner: u8 7% at 3 runs, and f16 6% at 32. */
-#define CUDEV_RUNS_OF_LONG_ROW(element_size) ((element_size) == 1 ? 2 : (element_size) == 2 ? 16 : 64)
-#define CUDEV_RUNS_OF_LONG_EVEN_ROW 1
+/* Short rows and ragged rows take up to 1 us longer to start or to end. So they are for inputs with at least
+ * this many runs for each thread of the GPU. */
+#define CUDEV_RUNS_FOR_SPECIAL_ROWS 2
 
-/* A short row's team is as large as leaves each thread this many runs' worth of it: from 1 to 4. */
-#define CUDEV_SHORT_ROW_RUNS 1
+/* Rows of fewer runs than this may go through shared memory (kernels/short_rows.cuh). It may not be above
+ * CUDEV_BLOCK_THREADS. Narrow types lose sooner: u8 6% at 1.5 runs, and f16 6% at 32. */
+#define CUDEV_RUNS_OF_LONG_ROW(element_size) ((element_size) == 1 ? 1 : (element_size) == 2 ? 16 : 64)
+
+/* A row with this many runs for each thread of a block may get a block. With a warp for each such row, the
+ * last wave leaves the GPU nearly idle for up to a tenth of the time. */
+#define CUDEV_RUNS_FOR_BLOCK 2
 
 /* The fewest neighbouring columns that a block takes, so that a warp reads whole cache lines. */
 #define CUDEV_NARROWEST_TILE 32
+
+/* Folding wide tiles (kernels/wide_columns.cuh) takes 3 to 8 us, which pays from this many elements for each
+ * thread of the GPU. */
+#define CUDEV_ELEMENTS_FOR_WIDE_TILES 768
+
+/* Wide tiles run in one wave if that keeps this many in a hundred of the GPU's threads busy. Otherwise they
+ * are split into up to this many waves: 3 lose up to 5%, and 8 lose 1%. */
+#define CUDEV_PERCENT_FOR_ONE_WAVE 72
+#define CUDEV_WIDE_TILE_WAVES 5
 
 /* A formula is copied for each element of a run, unless the copies would cost more than this and take seconds
  * to compile. An addition costs 1, and a division or a function such as log more. */

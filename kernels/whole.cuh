@@ -40,6 +40,7 @@ __device__ void second_pass(const cudev_launch &launch, Line<Reader> row, int bl
     cudev_second_pass *all = launch.second_pass;
     bool has_word = threadIdx.x < Sum::WORDS;
 
+#pragma unroll 1
     for (int i = threadIdx.x; i < Sum::WORDS * Sum::COPIES; i += THREADS)
         sum.words[i / Sum::COPIES][i % Sum::COPIES] = 0;
     __syncthreads();
@@ -82,6 +83,6 @@ template <class R, class Reader> __device__ void reduce_whole(const cudev_launch
         }
         second_pass<typename R::SecondPass>(launch, row, block, blocks);
     } else {
-        reduce_rows<R, false>(launch, input);
+        reduce_rows<R>(launch, input);
     }
 }

@@ -36,9 +36,22 @@ static int plan(lua_State *L)
     lua_newtable(L);
     set(L, "groups", grid.groups);
     set(L, "splits", grid.splits);
-    set(L, "team", 1LL << grid.team_log2);
+    if (grid.traversal == CUDEV_BY_WIDE_COLUMNS && grid.splits > 1) {
+        cudev_grid fold = cudev_grid_for_fold(grid.splits, work.cols);
+        set(L, "fold_groups", fold.groups);
+        set(L, "fold_width", fold.width);
+        set(L, "fold_height", fold.height);
+    }
+    if (grid.traversal == CUDEV_BY_WIDE_COLUMNS) {
+        set(L, "width", grid.width);
+        set(L, "height", grid.height);
+    } else {
+        set(L, "team", 1LL << grid.team_log2);
+    }
     if (grid.traversal == CUDEV_BY_SHORT_ROWS)
-        set(L, "block_rows", grid.block_rows);
+        set(L, "short_rows", grid.block_rows);
+    if (grid.traversal == CUDEV_BY_RAGGED_ROWS)
+        set(L, "ragged_rows", grid.block_rows);
     return 1;
 }
 
@@ -100,8 +113,12 @@ int luaopen_support_native_grid(lua_State *L)
     CONSTANT(MOST_WAVES);
     CONSTANT(RUNS_PER_WAVE);
     CONSTANT(LONGEST_FOR_ONE_LAUNCH);
-    CONSTANT(SHORT_ROW_RUNS);
+    CONSTANT(RUNS_FOR_SPECIAL_ROWS);
     CONSTANT(NARROWEST_TILE);
+    CONSTANT(ELEMENTS_FOR_WIDE_TILES);
+    CONSTANT(WIDE_TILE_WAVES);
+    CONSTANT(RUNS_FOR_BLOCK);
+    CONSTANT(CHEAP_PARTIAL_BYTES);
     CONSTANT(PARTIAL_BYTES);
     CONSTANT(AXIS_PARTIAL_BYTES);
     push_ops(L);

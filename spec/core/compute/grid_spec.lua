@@ -28,24 +28,39 @@ describe("the grid of a reduction", function()
     local function plan(rows, cols) return grid.plan(H100, "SUM", "f32", rows, cols, 2) end
     assert.same({ groups = 4, splits = H100 // 4, team = THREADS }, plan(4, H100 * THREADS * run))
     assert.same({ groups = most, splits = 1, team = THREADS }, plan(most, 1000 * run))
-    assert.same(
-      { WARP, 4, 1 },
-      { plan(most + 1, 1000 * run).team, plan(most + 1, 5 * grid.SHORT_ROW_RUNS * run).team, plan(most + 1, 1).team }
-    )
+    assert.same({ WARP, 4, 1 }, { plan(most + 1, 99 * run).team, plan(most + 1, 5 * run).team, plan(most + 1, 1).team })
   end)
 
   it("gives a block as many short rows as fill whole warps and fit a run for each thread", function()
     for _, dtype in ipairs(compute.TYPES) do
       local run = grid.row_run(dtype)
-      local function plan(cols) return grid.plan(H100, "SUM", dtype, 1 << 20, cols, 2) end
-      for cols = 1, grid.runs_of_long_row(dtype) * run - 1, 2 do
-        local rows, team = plan(cols).block_rows, plan(cols).team
-        assert.is_true(team <= math.min(cols, WARP) and rows > 0 and rows * team % WARP == 0)
-        assert.is_true(rows * cols <= THREADS * run and (rows + WARP // team) * cols > THREADS * run)
+      local function plan(cols) return grid.plan(H100, "SUM", dtype, 1 << 24, cols, 2) end
+      for cols = 1, grid.runs_of_long_row(dtype) * run - 1 do
+        local rows, team = plan(cols).short_rows, plan(cols).team
+        if rows or cols < run then
+          assert.is_true(team <= math.min(cols, WARP) and rows > 0 and rows * team % WARP == 0)
+          assert.is_true(rows * cols <= THREADS * run and (rows + WARP // team) * cols > THREADS * run)
+        end
       end
-      assert.is_nil(plan(0).block_rows)
-      assert.is_nil(plan(grid.runs_of_long_row(dtype) * run + 1).block_rows)
+      assert.is_nil(plan(0).short_rows)
+      assert.is_nil(plan(grid.runs_of_long_row(dtype) * run + 1).short_rows)
     end
+  end)
+
+  it("reads rows as short or ragged only in a large matrix", function()
+    local large = H100 * THREADS * grid.row_run("f32") * grid.RUNS_FOR_SPECIAL_ROWS
+    for way, cols in pairs({ short_rows = 3, ragged_rows = 1500 }) do
+      assert.is_not_nil(grid.plan(H100, "SUM", "f32", large // cols + 1, cols, 2)[way])
+      assert.is_nil(grid.plan(H100, "SUM", "f32", large // cols - 1, cols, 2)[way])
+    end
+  end)
+
+  it("gives each of many long rows one block, if the reducer waits for memory", function()
+    local long = grid.RUNS_FOR_BLOCK * THREADS * grid.row_run("f32")
+    local function team(op, dtype, cols) return grid.plan(H100, op, dtype, 9000, cols, 2).team end
+    assert.same({ groups = 9000, splits = 1, team = THREADS }, grid.plan(H100, "MAX", "f32", 9000, 1000 * long, 2))
+    assert.same({ THREADS, WARP }, { team("SUM", "f32", long), team("SUM", "f32", long - 1) })
+    assert.same({ WARP, WARP }, { team("VAR", "f32", long), team("SUM", "u8", 4 * long) })
   end)
 
   it("gives columns tiles as narrow as the matrix, or as NARROWEST_TILE", function()
@@ -55,27 +70,49 @@ describe("the grid of a reduction", function()
     assert.same({ groups = 1, splits = 4, team = 4 }, plan(tall, 3))
     assert.same(
       { groups = 2, splits = H100 // 2, team = grid.NARROWEST_TILE },
-      plan(H100 * tall, 2 * grid.NARROWEST_TILE)
+      plan(99 * tall, 2 * grid.NARROWEST_TILE)
     )
+  end)
+
+  it("gives a large matrix wide tiles that fill one wave, or else several", function()
+    local large = H100 * THREADS * grid.ELEMENTS_FOR_WIDE_TILES
+    local function tiles(op, rows, cols)
+      local plan = grid.plan(H100, op, "f32", rows, cols, 1)
+      return { plan.width, plan.height, plan.splits }
+    end
+    assert.same({ 100, 2, H100 }, tiles("SUM", large // 100 + 1, 100))
+    assert.same({ nil, nil, H100 // 4 }, tiles("SUM", large // 100 - 1, 100))
+    assert.same({ nil, nil, H100 // 4 }, tiles("VAR", large, 100))
+    assert.same({ 250, 1, H100 // 4 }, tiles("SUM", large, 1000))
+    assert.same({ 150, 1, 132 * 6 // 2 }, tiles("SUM", large, 300))
+    assert.same({ 160, 1, 132 * 6 // 2 }, tiles("SUM", large, 288))
+    assert.same({ THREADS, 1, grid.WIDE_TILE_WAVES - 1 }, tiles("SUM", 1000, H100 * THREADS + 255))
+    assert.same({ 2 * WARP, 4, 1 }, tiles("SUM", 1000, H100 * THREADS + 256))
   end)
 
   it("covers every row or column, within CUDA's limits and the workspace, for any shape and GPU", function()
     local random, with_tickets = helper.random(1), 0
     local function check(blocks, op, dtype, rows, cols, axis)
       local plan, where = grid.plan(blocks, op, dtype, rows, cols, axis), ("%s %dx%d"):format(op, rows, cols)
-      local lines, each, partials = rows, plan.block_rows or THREADS // plan.team, 1
-      if axis == 1 then
-        lines, each, partials = cols, plan.team, plan.team
+      local lines, each = cols, plan.width or plan.team
+      if axis ~= 1 then
+        lines, each = rows, plan.short_rows or THREADS // plan.team
       end
+      assert(not plan.width or plan.width * plan.height <= THREADS, where)
       assert((plan.groups - 1) * each < lines and lines <= plan.groups * each, where)
+      if plan.fold_groups then
+        assert(plan.fold_groups * plan.fold_width >= cols and plan.fold_width * plan.fold_height <= THREADS, where)
+      end
       assert(plan.groups < 1 << 31 and plan.splits >= 1 and plan.splits < 1 << 16, where)
       if plan.splits > 1 then
         local bytes, tickets = grid.room(blocks)
-        local state = grid.PARTIAL_BYTES
-        if axis then
-          state = grid.AXIS_PARTIAL_BYTES
+        local states = rows * (axis and grid.AXIS_PARTIAL_BYTES or grid.PARTIAL_BYTES)
+        if plan.width then
+          states = cols * grid.CHEAP_PARTIAL_BYTES
+        elseif axis == 1 then
+          states = plan.groups * each * grid.AXIS_PARTIAL_BYTES
         end
-        assert(plan.groups * plan.splits * partials * 2 * state <= bytes and plan.groups <= tickets, where)
+        assert(states * plan.splits * 2 <= bytes and (plan.width or plan.groups <= tickets), where)
         assert(axis == 1 or plan.team == THREADS, where)
         with_tickets = with_tickets + math.min(plan.groups - 1, 1)
       end

@@ -5,6 +5,7 @@ local helper = require("spec.support.helper")
 -- A reader with no memory behind it: the elements of m:random(n, "f32", 7).
 local COMPUTED = [[
 #include "base/random.h"
+#include "kernels/columns.cuh"
 #include "kernels/whole.cuh"
 #define REDUCER_SOURCES
 #include "kernels/reductions.def"
@@ -45,8 +46,9 @@ describe("under NVRTC, with no standard headers, the kernels", function()
     local ptx = compile('#define ELEMENT_TYPE i64\n#include "kernels/kernels.cu"', 75)
     for _, op in pairs(grid.OPS) do
       assert.is_truthy(ptx:find(".entry rows_" .. op.reducer, 1, true))
-      assert.equal(op.takes_axis, ptx:find(".entry short_rows_" .. op.reducer, 1, true) ~= nil)
-      assert.equal(op.takes_axis, ptx:find(".entry columns_" .. op.reducer, 1, true) ~= nil)
+      for _, shape in ipairs({ "ragged_rows_", "short_rows_", "columns_", "wide_columns_" }) do
+        assert.equal(op.takes_axis, ptx:find(".entry " .. shape .. op.reducer, 1, true) ~= nil)
+      end
     end
   end)
 

@@ -10,9 +10,12 @@ typedef struct {
     int64_t groups, splits;
     int team_log2, block_rows;
     cudev_traversal traversal;
+    int width, height; /* of a block of wide columns */
 } cudev_grid;
 
 cudev_grid cudev_grid_for_reduction(const cudev_reduction *work, int resident_blocks);
+/* The second launch, for wide columns with several splits. */
+cudev_grid cudev_grid_for_fold(int64_t splits, int64_t cols);
 cudev_grid cudev_grid_for_elements(int64_t count, int resident_blocks);
 cudev_grid cudev_grid_for_packs(cudev_dtype dtype, int64_t count);
 

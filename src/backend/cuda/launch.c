@@ -48,8 +48,10 @@ void cudev_cuda_drop_kernels(cuda_context *cuda)
 static cudev_status start(cuda_context *cuda, CUfunction function, cudev_grid grid, void **arguments,
                           cudev_error *err)
 {
-    return CU(cuLaunchKernel, function, (unsigned)grid.groups, (unsigned)grid.splits, 1, CUDEV_BLOCK_THREADS,
-              1, 1, 0, cuda->stream, arguments, NULL);
+    bool is_tile = grid.traversal == CUDEV_BY_WIDE_COLUMNS;
+    return CU(cuLaunchKernel, function, (unsigned)grid.groups, (unsigned)grid.splits, 1,
+              is_tile ? grid.width : CUDEV_BLOCK_THREADS, is_tile ? grid.height : 1, 1, 0, cuda->stream,
+              arguments, NULL);
 }
 
 /* `function` is where the type's image keeps the kernel of that name. */
@@ -152,12 +154,15 @@ static cudev_status start_passes(cuda_context *cuda, cudev_launch *parameters, c
 
     bool has_second_pass =
         (cudev_ops[work->op].flags & CUDEV_ROUNDS_ONCE) && cudev_dtype_is_real(work->dtype);
-    if (has_second_pass && work->cols > CUDEV_LONGEST_FOR_ONE_LAUNCH) {
+    bool needs_fold = grid.traversal == CUDEV_BY_WIDE_COLUMNS && grid.splits > 1;
+    if (needs_fold || (has_second_pass && work->cols > CUDEV_LONGEST_FOR_ONE_LAUNCH)) {
         parameters->passes = CUDEV_FIRST_PASS;
         CUDEV_TRY(start(cuda, function, grid, arguments, err));
-        parameters->passes = CUDEV_SECOND_PASS;
-        if (grid.splits > cuda->resident_blocks)
+        if (needs_fold)
+            grid = cudev_grid_for_fold(grid.splits, work->cols);
+        else if (grid.splits > cuda->resident_blocks)
             grid.splits = cuda->resident_blocks;
+        parameters->passes = CUDEV_SECOND_PASS;
     }
     return start(cuda, function, grid, arguments, err);
 }
@@ -173,6 +178,7 @@ cudev_status cudev_cuda_reduce(cudev_context *context, const cudev_reduction *wo
                                .sequence = cuda->sequence,
                                .team_log2 = grid.team_log2,
                                .block_rows = grid.block_rows,
+                               .splits = (int)grid.splits,
                                .tickets = (unsigned *)(uintptr_t)(second_pass + sizeof(cudev_second_pass)),
                                .second_pass = (cudev_second_pass *)(uintptr_t)second_pass};
     if (work->axis == CUDEV_WHOLE) {

@@ -91,8 +91,11 @@ const char *cudev_recipe_kernel(const cudev_recipe *recipe)
 
 static const char *shape_of(const cudev_recipe *recipe)
 {
-    static const char *const names[] = {
-        [CUDEV_BY_ROWS] = "rows", [CUDEV_BY_SHORT_ROWS] = "short_rows", [CUDEV_BY_COLUMNS] = "columns"};
+    static const char *const names[] = {[CUDEV_BY_ROWS] = "rows",
+                                        [CUDEV_BY_RAGGED_ROWS] = "ragged_rows",
+                                        [CUDEV_BY_SHORT_ROWS] = "short_rows",
+                                        [CUDEV_BY_COLUMNS] = "columns",
+                                        [CUDEV_BY_WIDE_COLUMNS] = "wide_columns"};
     if (cudev_reducers[recipe->reducer].reduces == CUDEV_WHOLE_ONLY)
         return "whole";
     return names[recipe->traversal];
