@@ -17,7 +17,7 @@ local COMPILED = {
 ---Every power of two, and between them widths that suit no pack, warp or tile.
 ---@return integer[]
 local function list_widths()
-  local widths = { 3, 5, 7, 12, 17, 31, 33, 100, 300, 1000, 1500, 3001, 10000, 100003, 700001 }
+  local widths = { 3, 5, 7, 12, 17, 31, 33, 100, 300, 1000, 1500, 3001, 10000, 50001, 100003, 150001, 700001 }
   for power = 1, 20 do
     table.insert(widths, 1 << power)
   end

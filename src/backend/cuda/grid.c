@@ -68,7 +68,7 @@ static cudev_grid plan_many_rows(const cudev_reduction *work, int64_t run, int r
     return (cudev_grid){divide_up(work->rows, rows), 1, team_log2, rows, .traversal = traversal};
 }
 
-/* Rows that are too few to fill the GPU with a warp each, get a block each, or several. */
+/* If a warp for each row would not fill the GPU, each gets a block, or several. */
 static cudev_grid plan_rows(const cudev_reduction *work, int resident_blocks)
 {
     int64_t run = CUDEV_ROW_RUN((int64_t)cudev_dtype_size(work->dtype));
