@@ -3,7 +3,7 @@
 # make -s env     exports for using this checkout       make install  to PREFIX, under DESTDIR; also uninstall, dist, rock
 # docs/development.md has the rest. NVCC= builds with no kernels; CUDA_ARCHS="80 90" builds for other GPUs.
 
-VERSION := 0.2.0
+VERSION := 0.3.0
 BUILD ?= build
 LUA ?= lua5.4
 CFLAGS ?= -O2 -g -fno-plt

@@ -1,9 +1,9 @@
 rockspec_format = "3.0"
 package = "cudev"
-version = "0.2.0-1"
+version = "0.3.0-1"
 
 -- `make rock` packs this tarball beside the rockspec. `luarocks make` builds the checkout and does not read it.
-source = { url = "cudev-0.2.0.tar.gz" }
+source = { url = "cudev-0.3.0.tar.gz" }
 
 description = {
   summary = "A scheduler for a shared NVIDIA GPU server, with caps and pausing; and GPU arrays for Lua",

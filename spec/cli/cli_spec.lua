@@ -81,7 +81,7 @@ describe("cudev pick", function()
       assert.equal(0, result.status)
       assert.matches("Examples:\n.*cudev " .. command._name, result.stdout)
     end
-    assert.same({ "cudev 0.2.0\n", 2 }, { helper.cudev({ "--version" }).stdout, helper.cudev({}).status })
+    assert.same({ "cudev 0.3.0\n", 2 }, { helper.cudev({ "--version" }).stdout, helper.cudev({}).status })
   end)
 end)
 
