@@ -60,7 +60,7 @@ template <class R, class Reader> __device__ R read_in_step(const Work &work, Lin
     return state;
 }
 
-// The partials are a matrix, with a row for each split. A second launch folds it, with narrower tiles.
+// With several splits, the partials are a matrix with a row for each, which a second launch folds.
 template <class R, class Reader>
 __device__ void reduce_wide_columns(const cudev_launch &launch, const Reader &input)
 {

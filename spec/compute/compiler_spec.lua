@@ -65,15 +65,23 @@ describe("with the real NVRTC", function()
   end)
 
   it(
-    "a stretched row and column compile along both axes of many short rows, in a short formula and a long one",
+    "a stretched row and column compile for each way of reading a matrix, in a short formula and a long one",
     function()
       local STRETCHED = [[
-      local short = m:zeros({ 100000, 3 }, "f16") * m:zeros(3, "f16") + m:zeros({ 100000, 1 }, "u8")
-      for _, expression in ipairs({ short, short:sin():exp():log():tanh():cos() }) do
-        print(#expression:max({ axis = 1 }), #expression:sum({ axis = 2 }))
+      for _, case in ipairs({ { 9, 3, 1 }, { 1 << 21, 3, 2 }, { 9000, 1500, 2 }, { 90000, 1500, 1 } }) do
+        local rows, cols, axis = table.unpack(case)
+        local short = m:zeros({ rows, cols }, "u8") * m:zeros(cols, "f32") + m:zeros({ rows, 1 }, "u8")
+        short:sum({ axis = axis })
+        short:sin():exp():log():tanh():cos():sin():max({ axis = axis })
       end
     ]]
-      assert.equal(("3\t100000\n"):rep(2), run(STRETCHED))
+      local cache, kernels = helper.path(), {}
+      run(STRETCHED, cache)
+      for _, entry in ipairs(entries(cache)) do
+        local shape = helper.read(path_of(entry)):match("KERNEL ([%l_]+)_%u")
+        kernels[shape] = (kernels[shape] or 0) + 1
+      end
+      assert.same({ columns = 2, short_rows = 2, ragged_rows = 2, wide_columns = 2 }, kernels)
     end
   )
 

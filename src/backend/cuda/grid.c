@@ -103,9 +103,9 @@ static cudev_grid tiles_of(int64_t cols, int width)
 /* As few tiles as can be, and all alike. Those that would not fill one wave must come in several, lest the
  * last be long and nearly empty: by splits, or more cheaply by levels if warps read whole cache lines anyway.
  */
-static cudev_grid plan_wide_columns(const cudev_reduction *work, int resident_blocks)
+static cudev_grid plan_wide_columns(int64_t cols, int resident_blocks)
 {
-    int64_t cols = work->cols, threads = (int64_t)resident_blocks * THREADS;
+    int64_t threads = (int64_t)resident_blocks * THREADS;
     int64_t step = cols % WARP == 0 ? WARP : 1;
     bool fills_wave = threads / cols * cols * 100 >= threads * CUDEV_PERCENT_FOR_ONE_WAVE;
     if (!fills_wave && step == WARP)
@@ -115,11 +115,11 @@ static cudev_grid plan_wide_columns(const cudev_reduction *work, int resident_bl
     int64_t warps = divide_up((int64_t)grid.width * grid.height, WARP);
     int64_t wave = resident_blocks / CUDEV_RESIDENT_BLOCKS * (CUDEV_RESIDENT_BLOCKS * THREADS / WARP / warps);
     int64_t splits = fills_wave ? wave / grid.groups : CUDEV_WIDE_TILE_WAVES * threads / cols;
-    grid.splits = clamp(splits, 1, work->rows);
+    grid.splits = splits > 1 ? splits : 1;
     return grid;
 }
 
-/* A thread has about four partials to read, which it does at once. */
+/* A thread reads four partials at once, so it gets about that many. */
 cudev_grid cudev_grid_for_fold(int64_t splits, int64_t cols)
 {
     return tiles_of(cols, (int)clamp(THREADS / divide_up(splits, 4), 2, THREADS));
@@ -132,7 +132,7 @@ cudev_grid cudev_grid_for_reduction(const cudev_reduction *work, int resident_bl
     /* The tiles of a flat matrix are wide anyway. */
     bool is_large = elements_per_thread(work, resident_blocks) >= CUDEV_ELEMENTS_FOR_WIDE_TILES;
     if (is_large && waits_for_memory(work) && work->rows >= THREADS / 2)
-        return plan_wide_columns(work, resident_blocks);
+        return plan_wide_columns(work->cols, resident_blocks);
     return plan_columns(work, resident_blocks);
 }
 

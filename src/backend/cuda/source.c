@@ -89,18 +89,6 @@ const char *cudev_recipe_kernel(const cudev_recipe *recipe)
     return cudev_reducers[recipe->reducer].kernels[recipe->traversal];
 }
 
-static const char *shape_of(const cudev_recipe *recipe)
-{
-    static const char *const names[] = {[CUDEV_BY_ROWS] = "rows",
-                                        [CUDEV_BY_RAGGED_ROWS] = "ragged_rows",
-                                        [CUDEV_BY_SHORT_ROWS] = "short_rows",
-                                        [CUDEV_BY_COLUMNS] = "columns",
-                                        [CUDEV_BY_WIDE_COLUMNS] = "wide_columns"};
-    if (cudev_reducers[recipe->reducer].reduces == CUDEV_WHOLE_ONLY)
-        return "whole";
-    return names[recipe->traversal];
-}
-
 char *cudev_source_of_recipe(const cudev_recipe *recipe, const cudev_formula *formulas)
 {
     char *text = NULL;
@@ -117,12 +105,15 @@ char *cudev_source_of_recipe(const cudev_recipe *recipe, const cudev_formula *fo
         reader = "TwoReaders<FormulaReader<X>, FormulaReader<Y>>{{x}, {y}}";
     }
     const char *kernel = cudev_recipe_kernel(recipe);
-    if (recipe->task == CUDEV_ASSIGNS)
+    if (recipe->task == CUDEV_ASSIGNS) {
         fprintf(out, "KERNEL %s(uint64_t out, int64_t count, %s) { assign(out, count, %s); }\n", kernel,
                 parameters, reader);
-    else
-        fprintf(out, "KERNEL %s(const cudev_launch launch, %s) { reduce_%s<%s<X::Element>>(launch, %s); }\n",
-                kernel, parameters, shape_of(recipe), strrchr(kernel, '_') + 1, reader);
+        return finish(out, &text);
+    }
+    /* A kernel is named shape_Reducer. */
+    const char *shape = cudev_reducers[recipe->reducer].reduces == CUDEV_WHOLE_ONLY ? "whole_" : kernel;
+    fprintf(out, "KERNEL %s(const cudev_launch launch, %s) { reduce_%.*s<%s<X::Element>>(launch, %s); }\n",
+            kernel, parameters, (int)(strrchr(shape, '_') - shape), shape, strrchr(kernel, '_') + 1, reader);
     return finish(out, &text);
 }
 
