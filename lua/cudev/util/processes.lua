@@ -44,7 +44,7 @@ end
 function processes.name_of(pid) return (processes.read(pid, "cmdline") or ""):match("^%Z*") end
 
 local STAT = "^%d+ %(.*%) (%S) (%d+) %S+ (%d+)" .. (" %S+"):rep(13) .. " (%d+) %S+ (%d+)"
-local LAYOUT = "^%d+ %(.*%)" .. (" %S+"):rep(20) .. " (%d+) %S+ %S+ (%d+) %S+ (%d+)"
+local LAYOUT = "^%d+ %(.*%)" .. (" %S+"):rep(20) .. " (%d+) %S+ %S+ (%d+)" .. (" %S+"):rep(23) .. " (%d+) (%d+)"
 
 ---@param pid integer
 ---@return cudev.ProcessState? state nil if it has ended.
@@ -102,11 +102,12 @@ local function read_variables(pid)
   return opened and (opened:read(1 << 16) or "") .. (opened:read("a") or "")
 end
 
+---A process that has the memory for a new program, and no code there yet, is in an exec.
 ---@param pid integer
----@return boolean is_in_exec Whether it has the memory for a new program, and no code there yet.
-local function is_in_exec(pid)
-  local size, code, stack = (processes.read(pid, "stat") or ""):match(LAYOUT)
-  return code == "0" and size ~= "0" and (stack ~= "0" or processes.name_of(pid) == "")
+---@return boolean has_none Whether it has gone, or runs a program that was given no variables.
+local function has_no_variables(pid)
+  local size, code, first, last = (processes.read(pid, "stat") or ""):match(LAYOUT)
+  return not size or size == "0" or (code ~= "0" and first == last)
 end
 
 ---In the middle of an exec a process shows no variables, so this waits for the end of that, for a second at most.
@@ -115,12 +116,9 @@ end
 ---@return string? value As the process was started with it.
 function processes.variable(pid, name)
   local variables, waits = read_variables(pid), 0
-  while variables == "" and waits < 1000 and is_in_exec(pid) do
+  while variables == "" and waits < 1000 and not has_no_variables(pid) do
     system.sleep(0.001)
     variables, waits = read_variables(pid), waits + 1
-  end
-  if variables == "" then -- the exec may have ended just now
-    variables = read_variables(pid)
   end
   return ("\0" .. (variables or "")):match("%z" .. name .. "=(%Z*)")
 end
