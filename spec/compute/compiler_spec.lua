@@ -85,6 +85,16 @@ describe("with the real NVRTC", function()
     end
   )
 
+  it("a stretched row and column compile along both axes of f16, in a short formula and a long one", function()
+    local STRETCHED = [[
+      local short = m:zeros({ 100000, 3 }, "f16") * m:zeros(3, "f16") + m:zeros({ 100000, 1 }, "u8")
+      for _, expression in ipairs({ short, short:sin():exp():log():tanh():cos() }) do
+        print(#expression:max({ axis = 1 }), #expression:sum({ axis = 2 }))
+      end
+    ]]
+    assert.equal(("3\t100000\n"):rep(2), run(STRETCHED))
+  end)
+
   it("every operation compiles for every type that it works in", function()
     local cache = helper.path()
     run(

@@ -37,7 +37,7 @@ describe("the grid of a reduction", function()
       local function plan(cols) return grid.plan(H100, "SUM", dtype, 1 << 24, cols, 2) end
       for cols = 1, grid.runs_of_long_row(dtype) * run - 1 do
         local rows, team = plan(cols).short_rows, plan(cols).team
-        if rows or cols < run then
+        if rows or cols < run or (cols % 2 == 1 and compute.SIZE[dtype] >= 4) then
           assert.is_true(team <= math.min(cols, WARP) and rows > 0 and rows * team % WARP == 0)
           assert.is_true(rows * cols <= THREADS * run and (rows + WARP // team) * cols > THREADS * run)
         end

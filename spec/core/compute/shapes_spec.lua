@@ -116,7 +116,8 @@ for _, backend in ipairs(helper.backends) do
           40 * run + 1,
         }) do
           local rows = many(dtype, cols)
-          assert.is_true(cols >= run or grid.plan(blocks, "SUM", dtype, rows, cols, 2).short_rows > 0)
+          local is_short = grid.plan(blocks, "SUM", dtype, rows, cols, 2).short_rows ~= nil
+          assert.equal(cols < grid.runs_of_long_row(dtype) * run, is_short)
           check_rows(dtype, rows, cols, i % 3)
         end
       end)
