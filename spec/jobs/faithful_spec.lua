@@ -117,9 +117,10 @@ describe("a job's processes", function()
 
     it("are left alone if they have made a session of their own, when " .. how, function()
       local d <close> = Desk.new(1)
-      start(d, detached("setsid sh -c 'echo >up; exec sleep 600' >/dev/null 2>&1") .. gate("up"))
+      start(d, detached("setsid sh -c 'echo $$ >up; exec sleep 600' >/dev/null 2>&1") .. gate("up"))
+      local daemon = tonumber(d:await_file("up"))
       assert.equal(0, d:cudev({ "run", "--wait", "20", "true" }).status)
-      assert.equal(1, #d:processes("sleep"))
+      assert.is_truthy(processes.find(daemon))
     end)
   end
 

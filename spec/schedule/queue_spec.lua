@@ -2,6 +2,7 @@
 
 local Desk = require("spec.support.desk")
 local helper = require("spec.support.helper")
+local ledger = require("cudev.lease.ledger")
 local tables = require("cudev.util.tables")
 local users = require("spec.support.users")
 
@@ -72,6 +73,27 @@ describe("the queue", function()
     assert.same({ 7, 5, 2, -1 }, tables.pluck(await_waiters(d, 5), "priority"))
     d:write("go")
     assert.equal("7\n5\n2\n0\n-1\n", d:await_file("order", 5))
+  end)
+
+  it("has a job by the time that its command returns, so that no later request can pass it", function()
+    local d <close> = Desk.new(1)
+    local _ <close> = d:start({ "run", "--", "sh", "-c", "echo >up; exec sleep 600" })
+    d:await_file("up")
+    local function is_published()
+      local _ <close> = ledger.use({ d.env.CUDEV_LOCK_DIR .. "/replay" })
+      return next(ledger.read().waiters) ~= nil
+    end
+    local env = tables.merge(d.env, { CUDEV_MACHINE = d.machine })
+    for step, queue in ipairs({
+      function() d:shell("true") end,
+      function() d:cudev({ "retry", "last" }) end,
+      function() helper.lua('assert(cudev.submit({ command = { "true" } }))', { env = env }) end,
+    }) do
+      queue()
+      assert.is_true(is_published(), step)
+      d:cudev({ "cancel", "--queued" })
+      assert.is_false(is_published())
+    end
   end)
 
   it("keeps its order across shells that differ", function()

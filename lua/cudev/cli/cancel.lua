@@ -24,7 +24,7 @@ local function await_records(store, jobs)
     end
   end
   job_commands.tend(store)
-  require("cudev.jobs.dispatch").await_rounds(store)
+  require("cudev.jobs.dispatch").publish(store)
 end
 
 ---Marks them first, so that none starts on a GPU that another gives up. Those that run are ended even if that fails.

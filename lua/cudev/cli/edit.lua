@@ -57,7 +57,7 @@ return {
     end)
     local running = tables.filter(rows, function(row) return row.state == "running" end)
     require("cudev.jobs.running").tell(running, change.options)
-    require("cudev.jobs.dispatch").wake(store)
+    require("cudev.jobs.dispatch").publish(store)
     console.note("changed " .. require("cudev.util.ranges").format(ids))
   end,
 }

@@ -79,7 +79,7 @@ end
 function job_commands.await_as_holder(store, ids)
   local leases, queue = { os.getenv("CUDEV_LEASE") }, require("cudev.store.queue")
   local dispatch = require("cudev.jobs.dispatch")
-  dispatch.await_rounds(store)
+  dispatch.publish(store)
   for _, context in ipairs(require("cudev.store.waiting").contexts(store)) do
     local _ <close> = ledger.use((dispatch.notes(store, context) or {}).folders or {})
     local holdings = require("cudev.lease.holdings").new(ledger.read_if_possible(), true)

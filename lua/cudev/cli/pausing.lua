@@ -88,7 +88,7 @@ return function(words, is_pause)
   local ids, targets = read_names(store, words)
   if store and ids[1] then
     require("cudev.store.queue").hold(store, ids, is_pause)
-    require("cudev.jobs.dispatch").await_rounds(store)
+    require("cudev.jobs.dispatch").publish(store)
   end
   for _, job in ipairs(history.find(store, ids)) do
     if job.state == "running" then

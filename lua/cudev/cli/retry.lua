@@ -48,7 +48,7 @@ return {
       require("cudev.machine.replay").refuse_variable()
     end
     local by_obstacle, new_ids = table.unpack(job_commands.write(store, function() return { retry:apply() } end))
-    job_commands.tend(store)
+    require("cudev.jobs.dispatch").publish(store)
     show(by_obstacle)
     if new_ids[1] then
       console.answer(new_ids)

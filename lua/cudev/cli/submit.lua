@@ -41,7 +41,7 @@ return {
       store,
       function() return require("cudev.store.submissions").add(store, new) end
     )
-    require("cudev.jobs.dispatch").wake(store)
+    require("cudev.jobs.dispatch").publish(store, new.context.id)
     console.answer(ids)
     local first = request.after and require("cudev.store.history").find(store, { ids[1] })[1]
     if first and first.state == "cancelled" and first.tries == 0 then

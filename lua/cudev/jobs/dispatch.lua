@@ -7,6 +7,9 @@ local waiting = require("cudev.store.waiting")
 
 local dispatch = {}
 
+---Seconds that a command waits for a dispatcher, which may be stopped, or stuck in a policy.
+local PATIENCE = 2
+
 ---@class cudev.DispatcherNotes
 ---@field folders string[] Its ledger's.
 ---@field looked number When its last round began, by the steady clock.
@@ -56,12 +59,19 @@ function dispatch.start(store, context, variables, call)
 end
 
 ---@param store cudev.Store
+---@return string[] contexts Those with work, and those whose jobs have all been cancelled, which must hear of that too.
+---@return table<string, true> queued Those with work.
+local function contexts_of(store)
+  local queued = tables.set(waiting.contexts(store))
+  local noted = tables.set(system.list_folder(store.folder .. "/dispatchers") or {})
+  return tables.keys(tables.merge(noted, queued)), queued
+end
+
+---@param store cudev.Store
 ---@return string[] contexts Those that have work, and no dispatcher to be told.
 function dispatch.ring_all(store)
-  local missing = {}
-  -- One whose jobs have all been cancelled must hear of that too.
-  local queued = tables.set(waiting.contexts(store))
-  for context in pairs(tables.merge(tables.set(system.list_folder(store.folder .. "/dispatchers") or {}), queued)) do
+  local missing, contexts, queued = {}, contexts_of(store)
+  for _, context in ipairs(contexts) do
     local is_there = context:find("^%x+$") and dispatch.ring(store, context)
     if not is_there and queued[context] then
       table.insert(missing, context)
@@ -84,15 +94,36 @@ function dispatch.wake(store)
   end
 end
 
----Returns once every dispatcher has published the queue as it is now, or has had a second to.
+---Returns once a context's queue, as it was at that time, is in the ledger, so that no later request can pass it.
 ---@param store cudev.Store
-function dispatch.await_rounds(store)
+---@param context string
+---@param time number By the steady clock. Its dispatcher has been rung since.
+---@param start fun(store: cudev.Store) Starts the dispatcher, if there is none or it leaves without another look.
+function dispatch.await_round(store, context, time, start)
+  local function is_there() return (store:is_locked(dispatch.lock_of(context))) end
+  local function has_looked()
+    local looked = (dispatch.notes(store, context) or {}).looked or 0
+    return looked >= time and looked <= system.steady_clock() -- or it is from before a reboot
+  end
+  while not has_looked() do
+    if not is_there() and next(waiting.any_job(store, context)) then
+      start(store)
+    end
+    if not is_there() or system.steady_clock() > time + PATIENCE then
+      return
+    end
+    system.sleep(0.001)
+  end
+end
+
+---As `wake`, and then waits until the change is in the ledger.
+---@param store cudev.Store
+---@param context string? The only one whose queue has changed.
+function dispatch.publish(store, context)
   local now = system.steady_clock()
   dispatch.wake(store)
-  for _, context in ipairs(system.list_folder(store.folder .. "/dispatchers") or {}) do
-    while system.steady_clock() < now + 1 and ((dispatch.notes(store, context) or {}).looked or now) < now do
-      system.sleep(0.002)
-    end
+  for _, each in ipairs(context and { context } or contexts_of(store)) do
+    dispatch.await_round(store, each, now, dispatch.wake)
   end
 end
 

@@ -1,5 +1,6 @@
 -- cudev.submit and cudev.jobs.
 
+local dispatch = require("cudev.jobs.dispatch")
 local failure = require("cudev.util.failure")
 local open = require("cudev.jobs.open")
 local requests = require("cudev.pick.request")
@@ -90,9 +91,9 @@ function jobs.submit(given)
   local new = submit.check({ words }, request)
   local store <close> = open.store()
   local id = store:transaction(function() return require("cudev.store.submissions").add(store, new) end)[1]
-  if not require("cudev.jobs.dispatch").ring(store, new.context.id) then
-    start_dispatcher(program --[[@as string]], id)
-  end
+  local now = system.steady_clock()
+  dispatch.ring(store, new.context.id)
+  dispatch.await_round(store, new.context.id, now, function() start_dispatcher(program --[[@as string]], id) end)
   return id
 end
 
