@@ -91,6 +91,26 @@ describe("jobs", function()
     )
   end)
 
+  it("get a new shim if theirs is killed before their keeper has begun", function()
+    local d <close> = Desk.new(1)
+    local slow = helper.folder("modules")
+    local keeper = ('os.execute("cd $DESK; echo >loading; %s") return dofile(%q)'):format(
+      gate("load"),
+      helper.root .. "/lua/cudev/jobs/keeper/init.lua"
+    )
+    helper.run({ "mkdir", "-p", slow .. "/cudev/jobs" })
+    helper.write_to(slow .. "/cudev/jobs/keeper.lua", keeper)
+    local command = ('package.path = "%s/?.lua;" .. package.path require("cudev.cli").main(arg)'):format(slow)
+    d.command = { "lua5.4", helper.write(command) }
+    d:shell(gate("load") .. "head -c 4000000 /dev/zero; echo >written")
+    d:await_file("loading")
+    d:kill("cudev-shim")
+    d:write("load")
+    d:await_file("written")
+    d:await_quiet()
+    assert.equal(4000000, #helper.read(d:job(1).log))
+  end)
+
   it("are lost at a reboot if they ran, and go on if they were queued", function()
     local d <close> = Desk.new(1)
     d:shell("echo up >up; " .. gate("go"))

@@ -222,10 +222,11 @@ describe("leases", function()
     end)
 
     it("leave no keeper, record or open pipe behind", function()
-      local script = '"$@" run --machine "$0" -- sh -c "echo \\$\\$; sleep 0.2" | cat'
-      local pid =
+      local script = '"$@" run --machine "$0" -- sh -c "printf %s \\$CUDEV_LEASE; sleep 0.2" | cat'
+      local lease =
         helper.run({ "sh", "-c", script, machine, helper.command }, { env = { CUDEV_LOCK_DIR = folder } }).stdout
-      helper.await(function() return not helper.keeper_of(tonumber(pid)) end)
+      assert.matches("^%x+$", lease)
+      helper.await(function() return not (helper.serving(lease, "shim") or helper.serving(lease, "keeper")) end)
       assert.equal("", files())
     end)
 

@@ -259,16 +259,21 @@ function helper.lua(code, options)
   return helper.run({ "lua5.4", "-l", "cudev", helper.write(code, "script.lua") }, options)
 end
 
----The process id of the keeper of that `cudev run`, while there is one.
-function helper.keeper_of(pid)
+---The process id of that lease's "keeper" or "shim", while there is one.
+function helper.serving(lease, role)
   local processes = require("cudev.util.processes")
-  local lease = processes.variable(pid, "CUDEV_LEASE") or "none yet"
-  for entry in helper.run({ "ls", "/proc" }).stdout:gmatch("%f[^\0\n]%d+") do
-    local words = processes.read(tonumber(entry), "cmdline") or ""
-    if words:find("^cudev%-keeper%z") and words:find(lease, 1, true) then
-      return tonumber(entry)
+  for _, pid in ipairs(processes.ids()) do
+    local words = processes.read(pid, "cmdline") or ""
+    if words:find("^cudev%-" .. role .. "%z") and words:find(lease, 1, true) then
+      return pid
     end
   end
+end
+
+---The same for the keeper of a `cudev run` that is running.
+function helper.keeper_of(pid)
+  local lease = require("cudev.util.processes").variable(pid, "CUDEV_LEASE")
+  return lease and helper.serving(lease, "keeper")
 end
 
 ---A seeded generator with math.random's interface (SplitMix64), which leaves math.random alone.

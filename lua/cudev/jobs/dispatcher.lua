@@ -38,7 +38,6 @@ local DRIVER_PAUSE, FRESH_START = 2, 75
 ---@field bell file*?
 ---@field bell_path string
 ---@field signals integer
----@field parent integer Its shim.
 ---@field is_shut_down boolean?
 ---@field changed_at number By the steady clock, as is the next.
 ---@field touched_at number
@@ -177,7 +176,7 @@ function Dispatcher:serve()
     end
     if not self:may_start() or not self.store:exists() then
       return "stop"
-    elseif processes.own_parent() ~= self.parent then
+    elseif not shim.own() then
       return "orphaned"
     elseif round and round.driver_problem then
       return "fresh"
@@ -212,8 +211,7 @@ local function run(folder, context)
     require("cudev.machine.replay").use(submitted.machine)
   end
   local self = setmetatable({ store = store, backlog = Backlog.new(store, context), signals = signals }, Dispatcher)
-  self.urgency, self.parent, self.changed_at, self.touched_at, self.costs =
-    Urgency.new(), processes.own_parent(), 0, 0, { 0, 0 }
+  self.urgency, self.changed_at, self.touched_at, self.costs = Urgency.new(), 0, 0, { 0, 0 }
   self.on_end, self.within = OnEnd.new(store, context), job.request and store:decode(job.request).within
   self.notice = require("cudev.lease.waiters").notice(system.wall_clock(), {})
   local notes_path, bell_path = dispatch.notes_path(folder, context), dispatch.bell_path(folder, context)

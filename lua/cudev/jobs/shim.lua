@@ -2,6 +2,7 @@
 
 local failure = require("cudev.util.failure")
 local interpreter = require("cudev.util.interpreter")
+local processes = require("cudev.util.processes")
 local system = require("cudev.core").system
 
 local shim = {}
@@ -31,6 +32,13 @@ function shim.start(task)
   if not started then
     failure.raise("IO", "cannot start cudev-shim: %s", message)
   end
+end
+
+---For a helper. Its shim leads its session, which tells that from a process that has adopted it.
+---@return integer? pid nil once the shim has died.
+function shim.own()
+  local helper = processes.find(system.pid())
+  return helper and helper.parent == helper.session and helper.parent or nil
 end
 
 ---A helper asks before it opens anything of its own.

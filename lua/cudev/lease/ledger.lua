@@ -198,17 +198,23 @@ function ledger.restore(record, folder)
 end
 
 ---Changes keys of this user's lease where they stand: a new file would not have its job's lock. Each has a fixed width.
+---It takes one write, so that no reader plans with half of a change.
 ---@param name string
 ---@param values table<string, integer|string>
 function ledger.amend(name, values)
   local file <close> = ledger.folders() and io.open(ledger.folders() .. "/" .. name, "r+")
   local contents = file and file:read("a") or ""
+  local first, last = #contents + 1, 0
   for key, value in pairs(values) do
     local at, old = contents:match("\n" .. key .. "=()([^\n]*)")
-    if file and at then
+    if at then
       local new = type(value) == "string" and records.fit(value, #old) or ("%%0%dd"):format(#old):format(value)
-      core.system.write_at(file, at - 1, new)
+      contents = contents:sub(1, at - 1) .. new .. contents:sub(at + #new)
+      first, last = math.min(first, at), math.max(last, at + #new - 1)
     end
+  end
+  if file and first <= last then
+    core.system.write_at(file, first - 1, contents:sub(first, last))
   end
 end
 

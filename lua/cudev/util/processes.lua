@@ -56,9 +56,6 @@ function processes.find(pid)
   return { pid = pid, parent = tonumber(parent), session = tonumber(session), started = tonumber(started) }
 end
 
----@return integer pid
-function processes.own_parent() return (processes.find(system.pid()) or {}).parent or 0 end
-
 ---@return string id Of this start of the machine.
 function processes.boot() return require("cudev.util.files").first_line("/proc/sys/kernel/random/boot_id") or "" end
 

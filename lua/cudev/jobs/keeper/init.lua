@@ -38,7 +38,6 @@ local DRIVER_TIMEOUT, MOST_SECONDS_UNSAVED = 5, 30
 ---@field brief cudev.Brief
 ---@field notes cudev.KeeperNotes
 ---@field descriptors table<integer, integer>
----@field parent integer Its shim.
 ---@field lease cudev.KeptLease
 ---@field members cudev.Members
 ---@field watch cudev.Watch?
@@ -60,7 +59,7 @@ Keeper.__index = Keeper
 ---@return cudev.Keeper
 function Keeper.new(descriptors)
   local brief, now = assert(job_file.brief(shim.JOB_FILE)), system.steady_clock()
-  local self = setmetatable({ brief = brief, descriptors = descriptors, parent = processes.own_parent() }, Keeper)
+  local self = setmetatable({ brief = brief, descriptors = descriptors }, Keeper)
   local record, earlier, of_shim =
     brief.record, job_file.keeper_notes(shim.JOB_FILE), job_file.shim_notes(shim.JOB_FILE)
   require("cudev.lease.ledger").use(brief.folders)
@@ -81,7 +80,7 @@ function Keeper.new(descriptors)
   end
   self.lease, self.members = KeptLease.new(brief, descriptors), Members.of(record)
   if now - brief.clock < 2 and not earlier then
-    self.members.floor = self.parent
+    self.members.floor = shim.own()
   end
   self.command_watch = self.members.known[record.pid] and not self.members.parent and system.watch(record.pid) or nil
   self.chores_at, self.samples_at, self.saves_at = now, now + TICK, now + TICK
@@ -161,9 +160,10 @@ function Keeper:say(line)
 end
 
 ---@param signal integer
-function Keeper:tell_shim(signal)
-  if processes.own_parent() == self.parent then
-    system.kill(self.parent, signal)
+local function signal_shim(signal)
+  local pid = shim.own()
+  if pid then
+    system.kill(pid, signal)
   end
 end
 
@@ -175,7 +175,7 @@ function Keeper:let_go_of_errors()
   elseif not may_speak or select(3, system.inode_of("/proc/self/fd/" .. shim.LOG)) == "pipe" then
     system.close(shim.LOG)
     self.descriptors[shim.LOG] = nil
-    self:tell_shim(SIGNALS.USR2)
+    signal_shim(SIGNALS.USR2)
   end
 end
 
@@ -225,7 +225,7 @@ function Keeper:command_event()
   local of_shim = job_file.shim_notes(shim.JOB_FILE)
   if of_shim and of_shim.ended > 0 then
     return of_shim.status == 0 and "finished" or "failed"
-  elseif of_shim and of_shim.parent == processes.own_parent() then
+  elseif of_shim and of_shim.parent == shim.own() then
     return nil
   elseif
     not (self.notes.started and processes.is_running({ pid = self.brief.record.pid, started = self.notes.started }))
@@ -240,7 +240,7 @@ function Keeper:lasts()
     self.notes.state, system.steady_clock() - self.notes.since, job_file.shim_notes(shim.JOB_FILE)
   local are_any_left = self.members:are_any_left()
   if state ~= "lingering" then
-    local is_unreaped = of_shim and of_shim.ended == 0 and of_shim.parent == processes.own_parent()
+    local is_unreaped = of_shim and of_shim.ended == 0 and of_shim.parent == shim.own()
     local may_be_shutdown = of_shim and of_shim.status == -SIGNALS.TERM and not self.notes.reason
     return are_any_left or is_unreaped or (may_be_shutdown and seconds < SHUTDOWN_SECONDS) or false
   elseif are_any_left and self.notes.usage.sampled_at < self.notes.since then
@@ -338,7 +338,7 @@ end
 
 ---@return boolean is_replaced Whether it has left the job to a new shim, since its own has been killed.
 function Keeper:replace_shim()
-  if processes.own_parent() == self.parent or self:is_shut_down() then
+  if shim.own() or self:is_shut_down() then
     return false
   end
   local variables, call = require("cudev.util.environment").variables(), { "cudev.jobs.keeper", self.brief.record.id }
@@ -348,7 +348,7 @@ end
 
 function Keeper:finish()
   local function tell_shim()
-    self:tell_shim(SIGNALS.USR1)
+    signal_shim(SIGNALS.USR1)
     self:sleep(TICK) -- it answers when it has copied the rest of the log
   end
   if self.placement then
