@@ -71,14 +71,15 @@ describe("a job with --preempt pause", function()
   end)
 
   it("has its time limit stand still while it is paused", function()
+    local function has_deadline(lease) return lease.state == "running" and lease.deadline end
     local d <close> = desk(1)
-    local id = submit_counter(d, "end", { "--for", "3s" })
+    local id = submit_counter(d, "end", { "--for", "1h" })
     assert.equal(0, d:cudev({ "pause", id }).status)
     d:await(d:shell("sleep 600", { "--for", "3s" }), "failed")
     d:cudev({ "resume", id })
+    local lease = helper.await(function() return tables.find(d:json({ "list", "--json" }).leases, has_deadline) end)
+    assert.is_true(lease.deadline - lease.since >= 3602)
     finish(d, id, "end")
-    local job = d:job(id)
-    assert.is_true(job.ended - job.started >= 3)
   end)
 
   it("is resumed by another keeper and another dispatcher, if its own are killed", function()
