@@ -65,6 +65,7 @@ describe("the processes of a lease", function()
     local heir <close> = capped.start(path, ("retain 0, take plain 1500, await %s, take plain 1500"):format(go))
     capped.answers(heir, 2)
     kill(victim)
+    helper.await(function() return capped.counted(path) == capped.CONTEXT end)
     helper.write_to(go, "")
     assert.same({ 0, capped.REFUSED, 0, 0 }, capped.answers(heir, 4))
   end)
@@ -86,7 +87,8 @@ describe("the processes of a lease", function()
 
   it("can be many more, one after another, than the account has entries", function()
     local loop = { "sh", "-c", 'for i in $(seq 530); do "$@"; done | sort -u', "sh" }
-    local child <close> = capped.start(path, "retain 0, take plain 1700", { prefix = loop, how = "dlsym" })
+    -- With room for several: whoever reads /proc keeps a process's mappings, and so its charge, a moment past its end.
+    local child <close> = capped.start(path, "retain 0, take plain 2", { prefix = loop, how = "dlsym" })
     assert.equal("0\n", child:wait().stdout)
   end)
 
@@ -98,7 +100,7 @@ describe("the processes of a lease", function()
 
   it("hold nothing after exec", function()
     local _ <close> = holder(path, "retain 0, take plain 1000, exec")
-    assert.equal(0, capped.counted(path))
+    helper.await(function() return capped.counted(path) == 0 end)
   end)
 
   it("are not refunded by a forked child, nor outlived by a daemon's share", function()

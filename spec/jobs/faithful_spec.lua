@@ -346,6 +346,7 @@ describe("a job's lease", function()
     local d <close> = Desk.new(1)
     d:shell("sleep 600")
     d:await(d:shell("true"), "held by")
+    helper.await(function() return d:processes("cudev-keeper")[1] end)
     for _, name in ipairs({ "cudev-shim", "cudev-dispatcher", "cudev-keeper" }) do
       d:kill(name, "STOP")
     end

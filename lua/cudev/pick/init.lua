@@ -18,7 +18,8 @@ local system = core.system
 local pick = {}
 
 local SURVEY_SECONDS = 0.5
-local ENDING_SECONDS = 1
+---For how long a request waits for the lease of a command that has ended; and if its keeper has yet to see that.
+local ENDING_SECONDS, UNSEEN_SECONDS = 1, 5
 ---After so many conflicts a pick no longer minds others' claims; after so many more, the look has failed.
 local CLAIM_TRIES, MOST_TRIES = 16, 48
 
@@ -148,12 +149,17 @@ end
 ---that command in a script must not be refused for it.
 ---@return boolean has_ended Whether any lease has, since the last look.
 function Pending:await_endings()
-  local is_running, deadline = require("cudev.util.processes").is_running, system.steady_clock() + ENDING_SECONDS
+  local is_running, start = require("cudev.util.processes").is_running, system.steady_clock()
   local endings = tables.filter(self.holdings.present, function(lease)
     local pid = require("cudev.lease.records").local_pid(lease)
     return pid and lease.pid_start and not is_running({ pid = pid, started = lease.pid_start })
   end)
-  while tables.find(endings, ledger.is_alive) and system.steady_clock() < deadline do
+  local function may_end(lease)
+    local seconds, state = system.steady_clock() - start, (ledger.find(lease.file) or {}).state or "running"
+    local is_unseen = state == "running" or state == "over"
+    return seconds < (is_unseen and UNSEEN_SECONDS or ENDING_SECONDS) and ledger.is_alive(lease)
+  end
+  while tables.find(endings, may_end) do
     system.sleep(0.002)
   end
   return ledger.has_lost_a_lease(self.found)
