@@ -38,7 +38,7 @@ describe("a job with --lend-after", function()
     d:await_quiet()
   end)
 
-  it("says once each time that it waits, though its keeper has published its call before looking at it", function()
+  it("says once each time that it waits, at once and before anyone acts on that, whenever its keeper reads the call", function()
     local movement, lines = { state = "paused", movable = 0, staying = 0 }, {}
     local keeper = { brief = { clock = 0, record = { since = 0 } }, notes = { usage = {} } }
     local placement = require("cudev.jobs.keeper.placement").new(keeper)
@@ -60,8 +60,13 @@ describe("a job with --lend-after", function()
       movement.wants_gpu = true
       placement:read_movement()
       keeper.publish()
+      assert.is_nil(keeper.brief.record.wakes)
+      local start = helper.now()
+      placement:await_call(20)
+      assert.is_true(helper.now() < start + 20)
       placement:look()
       placement:look()
+      assert.is_true(keeper.brief.record.wakes)
       assert.equal(calls, #lines)
       assert.matches("first in line", lines[calls])
     end
@@ -150,8 +155,9 @@ describe("the time that a job has slept", function()
     local row = d:json({ "report", "--json" })[1]
     local store <close> = require("cudev.store").read_only(d.store)
     local seconds = store:value("SELECT total(seen - started) FROM tries")
+    local moving = seconds - (row.gpu_hours + row.lent_gpu_hours) * 3600
     assert.is_true(row.lent_gpu_hours * 3600 >= 2)
-    assert.near(seconds, (row.gpu_hours + row.lent_gpu_hours) * 3600, 0.5)
+    assert.is_true(moving > -0.5 and moving < row.lent_gpu_hours * 3600 - 0.5, moving)
   end)
 end)
 

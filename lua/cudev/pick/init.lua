@@ -18,8 +18,8 @@ local system = core.system
 local pick = {}
 
 local SURVEY_SECONDS = 0.5
----For how long a request waits for the lease of a command that has ended; and if its keeper has yet to see that.
-local ENDING_SECONDS, UNSEEN_SECONDS = 1, 5
+---For how long a request waits for the lease of a command that has ended, once its keeper has seen that; and at most.
+local ENDING_SECONDS, MOST_ENDING_SECONDS = 1, 5
 ---After so many conflicts a pick no longer minds others' claims; after so many more, the look has failed.
 local CLAIM_TRIES, MOST_TRIES = 16, 48
 
@@ -154,12 +154,15 @@ function Pending:await_endings()
     local pid = require("cudev.lease.records").local_pid(lease)
     return pid and lease.pid_start and not is_running({ pid = pid, started = lease.pid_start })
   end)
-  local function may_end(lease)
-    local seconds, state = system.steady_clock() - start, (ledger.find(lease.file) or {}).state or "running"
-    local is_unseen = state == "running" or state == "over"
-    return seconds < (is_unseen and UNSEEN_SECONDS or ENDING_SECONDS) and ledger.is_alive(lease)
+  local function is_keeper_behind(lease)
+    local record = ledger.find(lease.file)
+    return record and (record.state == nil or record.state == "running" or record.state == "over")
   end
-  while tables.find(endings, may_end) do
+  local deadline = start + ENDING_SECONDS
+  while tables.find(endings, ledger.is_alive) and system.steady_clock() < deadline do
+    if tables.find(endings, is_keeper_behind) then
+      deadline = math.min(system.steady_clock() + ENDING_SECONDS, start + MOST_ENDING_SECONDS)
+    end
     system.sleep(0.002)
   end
   return ledger.has_lost_a_lease(self.found)

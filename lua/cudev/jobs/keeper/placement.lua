@@ -41,7 +41,8 @@ local HANDOVER_SECONDS, ASLEEP_ROUND = 10, 1
 ---@field movement cudev.Movement
 ---@field has_room boolean Whether the host could take its memory.
 ---@field asked string? The state for which it has last asked the job's processes.
----@field is_waking boolean? Whether it has acted on a sleeping job's call. Its record may show that call sooner.
+---@field is_waking boolean? Whether it has acted on a sleeping job's call. Only then does its record show that call.
+---@field wanted_gpu boolean? As it last looked.
 local Placement = {}
 Placement.__index = Placement
 
@@ -82,7 +83,7 @@ end
 ---@param ... integer|file*
 function Placement:await_call(seconds, ...)
   local ends = system.steady_clock() + seconds
-  while self.notes.is_asleep and self.account:movement().wants_gpu == self.movement.wants_gpu do
+  while self.notes.is_asleep and self.account:movement().wants_gpu == self.wanted_gpu do
     local left = ends - system.steady_clock()
     if left <= 0 or tables.set({ system.await_readable(math.min(left, ASLEEP_POLL), ...) })[true] then
       return
@@ -143,7 +144,7 @@ function Placement:describe(values)
   values.lends = flag((notes.is_asleep and not notes.has_given_up) or (notes.state == "present" and self:may_lend()))
   values.lent = math.floor(absence.lent(notes, system.steady_clock())) * 1000000
   values.stopped = math.floor(math.max(absence.stopped(notes, system.steady_clock()), 0)) * 1000000
-  values.wakes, values.time_left = flag(notes.is_asleep and self.movement.wants_gpu), 0
+  values.wakes, values.time_left = flag(notes.is_asleep and self.is_waking), 0
   if notes.stopped_at and not notes.lending_at and self.keeper.notes.limit then
     values.deadline, values.time_left = 0, math.ceil(math.max(self.keeper:time_left(), 1)) * 1000000
   end
@@ -332,7 +333,7 @@ function Placement:look()
   self.asked = notes.state
   self:read_movement()
   local movement = self.movement
-  self.is_waking = self.is_waking and notes.is_asleep and movement.wants_gpu
+  self.wanted_gpu, self.is_waking = movement.wants_gpu, self.is_waking and notes.is_asleep and movement.wants_gpu
   if notes.state == "pausing" and movement.state == "failed" then
     notes.failed_at = system.steady_clock()
     self:say("this job could not be paused, and goes on: " .. tostring(movement.problem))
@@ -361,10 +362,10 @@ function Placement:wake()
   else
     self:resume(false)
   end
-  self.keeper:publish()
-  self:tell_dispatcher("\n")
   self.account:announce(self.notes.is_asleep and line or nil)
   self.is_waking = true
+  self.keeper:publish()
+  self:tell_dispatcher("\n")
 end
 
 ---@param line string "" only asks whether it is there.
