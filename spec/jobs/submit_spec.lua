@@ -132,8 +132,8 @@ describe("a submitted job", function()
 
   it("submitted inside a lease leaves that lease to end", function()
     local d <close> = Desk.new(1)
-    d:cudev({ "run", "--", "cudev", "submit", d.flags, "--", "sh", "-c", gate("go") })
-    d:await(1, "running")
+    local id = d:cudev({ "run", "--", "cudev", "submit", d.flags, "--", "sh", "-c", gate("go") }).stdout:match("%d+")
+    d:await(tonumber(id), "running")
     assert.equal(1, #d:json({ "list", "--json" }).leases)
   end)
 
