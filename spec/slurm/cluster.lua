@@ -131,8 +131,7 @@ describe("on a Slurm cluster", function()
     assert.matches("nvidia3 Cores=0%-1 .*Links=%-1,4,0,0", parsed.stdout .. parsed.stderr)
   end)
 
-  -- Debian's slurmd has no NVML plugin, so it says so when it tries to detect GPUs. What that plugin finds behind an
-  -- NVSwitch, no link between any two GPUs, is given through Slurm's own fake_gpus.conf.
+  -- Debian's slurmd has no NVML plugin, so it says so when it tries to detect GPUs.
   it("slurmd keeps every GPU though gres.conf has AutoDetect=nvml", function()
     local own = helper.folder("autodetect")
     local ours = helper.read(folder .. "/gres.conf")
@@ -143,22 +142,9 @@ describe("on a Slurm cluster", function()
       return result.stdout .. result.stderr
     end
     local without_our_line = ours:gsub("[^\n]*AutoDetect=off\n", "")
-    print(detected(without_our_line))
-    print(detected(ours))
     assert.matches("nvml", detected(without_our_line):lower())
     assert.is_nil(detected(ours):lower():gsub("has_file[%u%l_,]*", ""):find("nvml"))
     assert.equal(4, select(2, detected(ours):gsub("Name=gpu Type=nvidia_a100 Count=1", "")))
-
-    local found = {}
-    for index = 0, 3 do
-      local links = { 0, 0, 0, 0, [index + 1] = nil }
-      links[index + 1] = -1
-      local line = "nvidia_a100|4|%s|%s|%s/dev/nvidia%d\n"
-      found[index + 1] = line:format(({ "0-1", "2-3" })[index // 2 + 1], table.concat(links, ","), folder, 3 - index)
-    end
-    helper.write_to(own .. "/fake_gpus.conf", table.concat(found))
-    print(detected(without_our_line))
-    print(detected(ours))
   end)
 
   local function in_batch(flags, body)
@@ -228,17 +214,10 @@ describe("on a Slurm cluster", function()
     end
     check(output({ job, CUDEV, "stats", "--shard", path }))
 
-    local survivors = run({
-      job,
-      "sh",
-      "-c",
-      '[ $SLURM_PROCID != 1 ] || kill -9 $$; exec "$@"',
-      "sh",
-      CUDEV,
-      "stats",
-      "--shard",
-      path,
-    }).stdout
+    -- srun ends the whole step if a task dies before the others have started.
+    local task = [[if [ $SLURM_PROCID != 1 ]; then "$@" && echo >>"$0"; exit; fi
+      until [ $(wc -l <"$0") = 3 ]; do sleep 0.05; done; kill -9 $$]]
+    local survivors = run({ job, "sh", "-c", task, helper.write(""), CUDEV, "stats", "--shard", path }).stdout
     assert.matches("shard 1/4 is missing", run({ helper.command, "stats", "--merge", helper.write(survivors) }).stderr)
     check(survivors .. output({ "srun", "--gres=gpu:1", CUDEV, "stats", "--part", "1/4", path }))
   end)
