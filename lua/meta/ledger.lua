@@ -29,6 +29,12 @@ function core.read_ledger(folder) end
 ---@return string?, string?
 function core.read_record(folder, name) end
 
+---@param folder string
+---@param name string
+---@return boolean? is_alive
+---@return string?, string?
+function core.has_record(folder, name) end
+
 ---A record in one folder, which lasts until it is withdrawn, closed or collected.
 ---@class cudev.LedgerFile
 local LedgerFile = {}

@@ -38,7 +38,7 @@ describe("a job with --lend-after", function()
     d:await_quiet()
   end)
 
-  it("says once each time that it waits, at once and before anyone acts on that, whenever its keeper reads the call", function()
+  it("says once each time that it waits, before anyone acts on that, whenever its keeper reads the call", function()
     local movement, lines = { state = "paused", movable = 0, staying = 0 }, {}
     local keeper = { brief = { clock = 0, record = { since = 0 } }, notes = { usage = {} } }
     local placement = require("cudev.jobs.keeper.placement").new(keeper)

@@ -80,6 +80,16 @@ static int read_record(lua_State *L)
     return status == CUDEV_OK ? 1 : cudev_lua_fail(L, &err);
 }
 
+static int has_record(lua_State *L)
+{
+    cudev_error err;
+    cudev_reading reading;
+    if (cudev_ledger_read(cudev_lua_check_path(L, 1), cudev_lua_check_path(L, 2), &reading, &err) != CUDEV_OK)
+        return cudev_lua_fail(L, &err);
+    lua_pushboolean(L, reading.is_alive);
+    return 1;
+}
+
 /* Moves the value on top of the stack to the end of a list. */
 static void append(lua_State *L, int list)
 {
@@ -165,9 +175,13 @@ void cudev_lua_open_ledger(lua_State *L)
     static const luaL_Reg metamethods[] = {{"__gc", withdraw}, {"__close", withdraw}, {NULL, NULL}};
     static const luaL_Reg methods[] = {
         {"touch", touch}, {"withdraw", withdraw}, {"leave", leave}, {"descriptor", descriptor}, {NULL, NULL}};
-    static const luaL_Reg functions[] = {{"make_ledger", make_ledger}, {"new_token", new_token},
-                                         {"read_record", read_record}, {"publish", publish},
-                                         {"read_ledger", read_ledger}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"make_ledger", make_ledger},
+                                         {"new_token", new_token},
+                                         {"read_record", read_record},
+                                         {"has_record", has_record},
+                                         {"publish", publish},
+                                         {"read_ledger", read_ledger},
+                                         {NULL, NULL}};
     cudev_lua_define(L, ENTRY, metamethods, (const luaL_Reg *[]){methods, NULL}, NULL);
     luaL_setfuncs(L, functions, 0);
 }

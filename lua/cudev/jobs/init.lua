@@ -93,7 +93,9 @@ function jobs.submit(given)
   local id = store:transaction(function() return require("cudev.store.submissions").add(store, new) end)[1]
   local now = system.steady_clock()
   dispatch.ring(store, new.context.id)
-  dispatch.await_round(store, new.context.id, now, function() start_dispatcher(program --[[@as string]], id) end)
+  dispatch.await_round(store, new.context.id, now, function()
+    start_dispatcher(program --[[@as string]], id)
+  end)
   return id
 end
 

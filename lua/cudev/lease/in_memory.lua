@@ -31,6 +31,10 @@ end
 ---@return cudev.Record|false
 function in_memory.read_record(_, name) return files[name] ~= nil and tables.merge(files[name].record) end
 
+---@param name string
+---@return boolean
+function in_memory.has_record(_, name) return files[name] ~= nil end
+
 ---@return cudev.Records
 function in_memory.read_ledger()
   local records, present = { waiters = {} }, tables.merge(files)

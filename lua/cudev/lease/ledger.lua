@@ -161,8 +161,9 @@ end
 ---@param record cudev.Record
 ---@return boolean
 function ledger.is_alive(record)
-  local _, durable = ledger.folders()
-  return ledger.find(record.file) ~= nil or (durable ~= nil and ledger.find(record.file, durable) ~= nil)
+  local main, durable = ledger.folders()
+  return failure.check(store_of(main).has_record(main, record.file))
+    or (durable ~= nil and failure.check(core.has_record(durable, record.file)))
 end
 
 ---Tells a record's owner something. Anyone can wake a waiter, and only its user and root speak to a lease's keeper.
