@@ -17,6 +17,10 @@ function system.sleep(seconds) end
 ---@return integer
 function system.pid() end
 
+---@return integer parent
+---@return integer session
+function system.parent_and_session() end
+
 ---@return integer uid The effective one.
 function system.uid() end
 

@@ -42,6 +42,13 @@ static int own_pid(lua_State *L)
     return push_integer(L, getpid());
 }
 
+static int parent_and_session(lua_State *L)
+{
+    lua_pushinteger(L, getppid());
+    lua_pushinteger(L, getsid(0));
+    return 2;
+}
+
 static int own_uid(lua_State *L)
 {
     return push_integer(L, geteuid());
@@ -199,6 +206,7 @@ void cudev_lua_open_system(lua_State *L)
                                          {"steady_clock", steady_clock},
                                          {"sleep", sleep_for},
                                          {"pid", own_pid},
+                                         {"parent_and_session", parent_and_session},
                                          {"uid", own_uid},
                                          {"pid_namespace", pid_namespace},
                                          {"user_name", user_name},

@@ -2,7 +2,6 @@
 
 local failure = require("cudev.util.failure")
 local interpreter = require("cudev.util.interpreter")
-local processes = require("cudev.util.processes")
 local system = require("cudev.core").system
 
 local shim = {}
@@ -37,8 +36,8 @@ end
 ---For a helper. Its shim leads its session, which tells that from a process that has adopted it.
 ---@return integer? pid nil once the shim has died.
 function shim.own()
-  local helper = processes.find(system.pid())
-  return helper and helper.parent == helper.session and helper.parent or nil
+  local parent, session = system.parent_and_session()
+  return parent == session and parent or nil
 end
 
 ---A helper asks before it opens anything of its own.
