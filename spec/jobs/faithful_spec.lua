@@ -164,6 +164,7 @@ describe("a job's processes", function()
     local d <close> = Desk.new(1)
     d:shell("echo $$ >pid; " .. gate("go"))
     local pid = tonumber(d:await_file("pid"))
+    helper.await(function() return d:job(1).pid end)
     assert.same({ pid, pid }, { d:job(1).pid, d:json({ "list", "--json" }).leases[1].pid })
   end)
 
