@@ -12,12 +12,8 @@ local core = {}
 ---@return string message Suggests one of the names that is near, or else lists them if they are few.
 function core.unknown_name(what, name, names) end
 
----Like pcall for one result, with the host's floating-point traps and decimal comma set aside meanwhile.
----@param body function
----@param ... any
----@return boolean ok
----@return any result
-function core.pcall_as_guest(body, ...) end
+---@return userdata guard Until it is closed, the host's floating-point traps and decimal comma are set aside.
+function core.enter_as_guest() end
 
 ---@param devices table[]? Those of a replayed machine; nil is the real one.
 ---@return true?, string?, string?

@@ -169,6 +169,23 @@ describe("a host", function()
     end
   )
 
+  it_with_traps("has its floating-point traps back from a pick that it closes or drops halfway", function()
+    local code = [[
+      assert(host.trap())
+      local function halfway()
+        local pick = coroutine.create(cudev.pick)
+        assert(coroutine.resume(pick, { policy = { score = function() coroutine.yield() end } }))
+        assert(not host.is_trapping())
+        return pick
+      end
+      print(coroutine.close(halfway()), host.is_trapping())
+      halfway()
+      collectgarbage()
+      print(host.is_trapping())
+    ]]
+    assert.equal("true\ttrue\ntrue\n", stdout_of(host(replay, code)))
+  end)
+
   it("reads machine files, picks and leases with no module on disk", function()
     local machine = helper.write('{ "format": 1, "gpus": [{ "uuid": "GPU-1", "name": "One" }] }', "machine.json")
     local code = [[

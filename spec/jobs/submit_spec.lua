@@ -377,7 +377,7 @@ describe("cancel", function()
   it("never signals a process that merely has the id of a lease's", function()
     local d <close> = Desk.new(1)
     local stranger <close> = helper.start({ "sh", "-c", 'exec sleep 600 7>"$0"/lease.0.1.00000000000a.log', d.folder })
-    local folder, system = d.env.CUDEV_LOCK_DIR .. "/replay", require("cudev.core").system
+    local folder, system = d:ledger_folder(), require("cudev.core").system
     helper.run({ "mkdir", "-p", folder })
     local record = "cudev-ledger=1\nkind=lease\nid=00000000000a\ngpus=GPU-0\npid=%d\npid_namespace=%d\npid_start=1\n"
     local path =
@@ -471,6 +471,11 @@ describe("cudev.submit and cudev.jobs", function()
       repeat until cudev.jobs()[1].ended
       local job = cudev.jobs()[1]
       assert(cudev.replay("dgx-a100") and cudev.pick({ min_cc = 7.5, where = "temperature < 99.5" }))
+      local first, second = coroutine.create(cudev.pick), coroutine.create(cudev.pick)
+      for _, pick in ipairs({ first, second }) do
+        assert(coroutine.resume(pick, { policy = { score = function() coroutine.yield() end } }))
+      end
+      assert(coroutine.close(first) and tostring(0.5) == "0.5" and coroutine.close(second))
       print(job.state, io.open(job.log):read(), job.request.share, job.request["for"])]]
     local result = lua(d, code, { LOCPATH = d.folder })
     assert.equal("done\t0.5\t0,25\t90,5\n", result.stdout .. result.stderr)

@@ -96,11 +96,14 @@ function Desk:await_file(name, lines)
   end)
 end
 
+---That of a replayed machine.
+function Desk:ledger_folder() return self.env.CUDEV_LOCK_DIR .. "/replay" end
+
 ---Gives the newest lease of a replayed machine another time limit. A spec that must first get a job ready starts it
 ---with a long one, so that a slow machine cannot end it too soon.
 function Desk:limit(seconds)
   local ledger = require("cudev.lease.ledger")
-  local _ <close> = ledger.use({ self.env.CUDEV_LOCK_DIR .. "/replay" })
+  local _ <close> = ledger.use({ self:ledger_folder() })
   local leases = tables.filter(ledger.read(), function(record) return record.kind == "lease" end)
   table.sort(leases, function(a, b) return a.since > b.since end)
   assert(ledger.ring(leases[1].file, "limit " .. seconds))

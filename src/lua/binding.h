@@ -232,6 +232,7 @@ extern const luaL_Reg cudev_lua_array_arithmetic[], cudev_lua_array_exports[];
 
 /* Each defines its types and adds its functions to the module's table, which is on top of the stack. */
 void cudev_lua_open_errors(lua_State *L);
+void cudev_lua_open_guest(lua_State *L);
 void cudev_lua_open_state(lua_State *L);
 void cudev_lua_open_pci(lua_State *L);
 void cudev_lua_open_device(lua_State *L);

@@ -1,11 +1,8 @@
-/* The two ways in which a binding fails, the message for a misspelt name, and a protected call. */
+/* The two ways in which a binding fails, and the message for a misspelt name. */
 #include <ctype.h>
-#include <langinfo.h>
 #include <limits.h>
-#include <locale.h>
 #include <string.h>
 
-#include "base/traps.h"
 #include "lua/binding.h"
 
 int cudev_lua_fail(lua_State *L, const cudev_error *err)
@@ -127,30 +124,8 @@ static int unknown_name(lua_State *L)
     return 1;
 }
 
-static int finish_call(lua_State *L, int status, lua_KContext hosts_locale)
-{
-    cudev_traps_resume();
-    if (hosts_locale)
-        freelocale(uselocale((locale_t)hosts_locale)); /* NOLINT(performance-no-int-to-ptr) */
-    lua_pushboolean(L, status == LUA_OK || status == LUA_YIELD);
-    lua_insert(L, -2);
-    return 2;
-}
-
-/* Lua prints numbers by the locale, and cudev's go into SQL, JSON and other processes. */
-static int pcall_as_guest(lua_State *L)
-{
-    luaL_checktype(L, 1, LUA_TFUNCTION);
-    locale_t plain = strcmp(nl_langinfo(RADIXCHAR), ".") != 0 ? newlocale(LC_ALL_MASK, "C", NULL) : NULL;
-    lua_KContext hosts_locale = plain ? (lua_KContext)uselocale(plain) : 0;
-    cudev_traps_suspend();
-    return finish_call(L, lua_pcallk(L, lua_gettop(L) - 1, 1, 0, hosts_locale, finish_call), hosts_locale);
-}
-
 void cudev_lua_open_errors(lua_State *L)
 {
-    lua_pushcfunction(L, pcall_as_guest);
-    lua_setfield(L, -2, "pcall_as_guest");
     lua_pushcfunction(L, unknown_name);
     lua_setfield(L, -2, "unknown_name");
 }

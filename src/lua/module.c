@@ -9,6 +9,7 @@ int luaopen_cudev_core(lua_State *L)
     lua_pushliteral(L, CUDEV_VERSION);
     lua_setfield(L, -2, "version");
     cudev_lua_open_errors(L);
+    cudev_lua_open_guest(L);
     cudev_lua_open_state(L);
     cudev_lua_open_pci(L);
     cudev_lua_open_device(L);

@@ -88,13 +88,22 @@ function failure.blame(what, code, ...)
   failure.raise("BAD_INPUT", "%s failed: %s", what, tostring(result))
 end
 
+---@param body function
+---@param ... any
+---@return boolean ok
+---@return any result
+local function pcall_as_guest(body, ...)
+  local _ <close> = core.enter_as_guest()
+  return pcall(body, ...)
+end
+
 ---Gives a function the public convention: a caller's mistake raises, and other failures are returned.
 ---@generic F: function
 ---@param body F
 ---@return F
 function failure.public(body)
   return function(...)
-    local ok, result = core.pcall_as_guest(body, ...)
+    local ok, result = pcall_as_guest(body, ...)
     if ok then
       return result
     elseif not failure.is(result) then
