@@ -80,7 +80,7 @@ describe("the queue", function()
     local _ <close> = d:start({ "run", "--", "sh", "-c", "echo >up; exec sleep 600" })
     d:await_file("up")
     local function is_published()
-      local _ <close> = ledger.use({ d.env.CUDEV_LOCK_DIR .. "/replay" })
+      local _ <close> = ledger.use({ d:ledger_folder() })
       return next(ledger.read().waiters) ~= nil
     end
     local env = tables.merge(d.env, { CUDEV_MACHINE = d.machine })
@@ -138,7 +138,7 @@ describe("the queue", function()
     d:cudev({ "run", "true" })
     for number, needs in ipairs({ "[7]", "{", '[{"count":"x"}]', '[{"count":0,"fits":"+"}]', '[{"copies":0.5}]' }) do
       local record = "cudev-ledger=1\nkind=waiter\nid=a\ngpus=GPU-1\nuntil=32503680000000000\nneeds=%s\n"
-      helper.write_to(("%s/replay/waiter.0.1.%x"):format(d.env.CUDEV_LOCK_DIR, number), record:format(needs))
+      helper.write_to(("%s/waiter.0.1.%x"):format(d:ledger_folder(), number), record:format(needs))
     end
     assert.same({ 0, 0 }, { d:cudev({ "run", "--wait", 10, "true" }).status, d:cudev({ "list" }).status })
   end)
@@ -165,6 +165,20 @@ describe("the queue", function()
     d:shell("true")
     assert.matches("within its %-%-wait: all that fit", d:await(d:shell("true", { "--wait", "0.2s" }), "failed").reason)
     assert.equal("running queued queued failed", d:states())
+  end)
+
+  it("lets a job wait for as long as its --idle-for, be that for ever", function()
+    local d <close> = Desk.new(1)
+    assert.equal("queued", d:job(d:shell("true", { "--wait", "1s", "--idle-for", "forever" })).state)
+    assert.equal(0, d:cudev({ "edit", "1", "--wait", "2s" }).status)
+  end)
+
+  it("keeps no GPU for a run whose policy selects too few", function()
+    local d <close> = Desk.new(2)
+    local policy = helper.write("return { select = function() return {} end }", "none.lua")
+    local _ <close> = d:start({ "run", "-n", "2", "--wait", "forever", "--policy", policy, "true" })
+    assert.matches("selected too few", await_waiters(d, 1)[1].reason)
+    assert.equal(0, d:cudev({ "run", "-n", "2", "true" }).status)
   end)
 
   it("lets a job that a job awaits pass the waiter that waits for that one", function()

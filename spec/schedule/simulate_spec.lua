@@ -60,6 +60,13 @@ describe("cudev simulate", function()
     assert.matches("rules.lua:1: boom", run(trace, { "--rules", broken }).stderr)
   end)
 
+  it("asks the rules nothing about a job that was requeued and has ended in the same second", function()
+    local trace = "submit,run,gpus,priority,preempt\n0,0.5,2,0,requeue\n0.1,0.1,2,1,\n0.2,10,2,0,\n"
+    local judged = summary(trace, helper.write("return { priority = function() return 0 end }"))
+    assert.same({ 3, 1 }, { judged.jobs, judged.preemptions })
+    assert.same(summary(trace), judged)
+  end)
+
   it("plays a store's own history, with its notes", function()
     local d <close> = Desk.new(2)
     d:shell("true", { "-n", "2" })

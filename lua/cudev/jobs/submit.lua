@@ -122,8 +122,9 @@ function submit.describe(request, new, inherited)
   new.note, new.after, new.retries, new.is_first =
     request.note, request.after or {}, request.retries or 0, request.first
   new.after_any, new.on_end = request.after_any or {}, (request.on_end or ""):find("%S") and request.on_end or nil
-  if request.wait and request.wait < math.huge then
-    new.patience = math.max(request.wait, request.idle_for and request.idle_for + 1 or 0)
+  local patience = math.max(request.wait or math.huge, request.idle_for and request.idle_for + 1 or 0)
+  if patience < math.huge then
+    new.patience = patience
   end
   return new
 end

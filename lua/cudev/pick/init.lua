@@ -110,6 +110,14 @@ function Pending:try(survey, tries)
   })
 end
 
+---It keeps no GPU from others until its next look.
+function Pending:give_way()
+  self.assessment.usable = {}
+  if self.turn then
+    self.turn = require("cudev.pick.turn")(self, require("cudev.pick.needs").blocked(self.terms, self.shortfall))
+  end
+end
+
 ---Tries until there is a grant, or it is clear that there is none for now. `read` comes first.
 ---@return cudev.Grant?
 function Pending:look()
@@ -124,7 +132,7 @@ function Pending:look()
       return grant
     elseif obstacle == "selection" then
       self.shortfall = self.terms.policy_name .. " selected too few"
-      self.assessment.usable = {} -- so it keeps none from others
+      self:give_way()
       return nil
     elseif not obstacle then
       self.shortfall = verdicts.shortfall(self.assessment, self.terms, self.holdings)

@@ -125,8 +125,10 @@ end
 ---Asks the rules again about every job that waits, or might have to yield.
 function Simulation:judge()
   local held = self:count_held()
+  -- A requeued job's old lease stays for a moment, in which the job may run again and end.
+  local leases = tables.filter(self.timeline.leases, function(lease) return self.jobs[lease.position] end)
   for _, each in
-    ipairs(tables.joined(self.timeline.waiting --[[@as table[] ]], self.timeline.leases))
+    ipairs(tables.joined(self.timeline.waiting --[[@as table[] ]], leases))
   do
     local job = self.jobs[each.position]
     local ruling = rules.judge(self.site.rules, job.request, self:asker_for(job, held))
