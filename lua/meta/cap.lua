@@ -38,9 +38,6 @@ local binding = {}
 ---@class cudev.CapFile
 local File = {}
 
----@return integer? bytes
-function File:limit() end
-
 ---@param seconds number? To pause within; nil to resume.
 function File:order(seconds) end
 

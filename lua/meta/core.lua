@@ -12,7 +12,7 @@ local core = {}
 ---@return string message Suggests one of the names that is near, or else lists them if they are few.
 function core.unknown_name(what, name, names) end
 
----@return userdata guard Until it is closed, the host's floating-point traps and decimal comma are set aside.
+---@return table guard Until it is closed, the host's floating-point traps and decimal comma are set aside.
 function core.enter_as_guest() end
 
 ---@param devices table[]? Those of a replayed machine; nil is the real one.

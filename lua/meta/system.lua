@@ -67,8 +67,8 @@ function system.execute(words) end
 ---@return string?, integer?
 function system.spawn(kind, path, words, environment, descriptors) end
 
----@param pid integer? A child's; any by default.
----@return integer? pid Of one that has ended; 0 if none has.
+---@param pid integer A child's.
+---@return integer? pid The same if it has ended, and else 0.
 ---@return any status Negative for a signal.
 function system.reap(pid) end
 

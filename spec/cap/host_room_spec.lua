@@ -1,4 +1,3 @@
-local cap = require("cudev.lease.cap")
 local helper = require("spec.support.helper")
 local pause_room = require("cudev.lease.pause_room")
 local tables = require("cudev.util.tables")
@@ -56,6 +55,6 @@ describe("the host's room for a paused job", function()
 
   it("is less than this machine's memory", function()
     local total = tonumber(helper.read("/proc/meminfo"):match("MemTotal: +(%d+)")) * 1024
-    assert.is_true(cap.host_room() > 0 and cap.host_room() <= total * 0.9)
+    assert.is_true(pause_room.of() > 0 and pause_room.of() <= total * 0.9)
   end)
 end)

@@ -17,7 +17,6 @@ describe("an account", function()
     local path = capped.account(1024, capped.uuids)
     assert.equal("600\n", helper.run({ "stat", "-c", "%a", path }).stdout)
     local account <close> = cap.open(path)
-    assert.equal(1 << 30, account.bytes)
     assert.same({ [capped.uuids[1]] = 0, [capped.uuids[2]] = 0, [capped.uuids[3]] = 0 }, account:counted())
   end)
 

@@ -2,13 +2,6 @@
 
 #include <pwd.h>
 #include <stdio.h>
-#include <sys/stat.h>
-
-int64_t cudev_pid_namespace(void)
-{
-    struct stat status;
-    return stat("/proc/self/ns/pid", &status) == 0 ? (int64_t)status.st_ino : 0;
-}
 
 const char *cudev_user_name(uid_t uid, char name[CUDEV_USER_NAME])
 {

@@ -37,6 +37,13 @@ static inline void *cudev_lua_check_tagged(lua_State *L, int index, const char *
     return object;
 }
 
+/* In the table on top of the stack. */
+static inline void cudev_lua_set_integer(lua_State *L, const char *key, lua_Integer value)
+{
+    lua_pushinteger(L, value);
+    lua_setfield(L, -2, key);
+}
+
 /* errors.c */
 
 /* Returns nil, message, CODE. */
@@ -136,9 +143,6 @@ cudev_manager *cudev_lua_to_manager(lua_State *L, int index);
 
 /* Pushes the Manager of one that is open. */
 void cudev_lua_push_manager(lua_State *L, const cudev_manager *manager);
-
-/* Raises in a forked child. */
-void cudev_lua_check_not_inherited(lua_State *L, const cudev_manager *manager);
 
 /* Pushes a closed Array. */
 cudev_lua_array *cudev_lua_push_array(lua_State *L, const cudev_shape *shape);

@@ -83,12 +83,6 @@ static int read_bytes(lua_State *L)
     return 1;
 }
 
-static void set_integer(lua_State *L, const char *key, int64_t value)
-{
-    lua_pushinteger(L, value);
-    lua_setfield(L, -2, key);
-}
-
 static void set_string(lua_State *L, const char *key, const char *value)
 {
     lua_pushstring(L, value);
@@ -99,8 +93,8 @@ static void push_tensor(lua_State *L, const cudev_tensor *tensor)
 {
     lua_newtable(L);
     set_string(L, "type", tensor->type->name);
-    set_integer(L, "count", tensor->count);
-    set_integer(L, "offset", tensor->offset);
+    cudev_lua_set_integer(L, "count", tensor->count);
+    cudev_lua_set_integer(L, "offset", tensor->offset);
     lua_pushboolean(L, tensor->big_endian);
     lua_setfield(L, -2, "big_endian");
     lua_pushboolean(L, tensor->fortran_order);
@@ -259,7 +253,7 @@ static void push_stored_types(lua_State *L)
     lua_newtable(L);
     for (const cudev_stored_type *type = cudev_stored_types; type->name; type++) {
         lua_newtable(L);
-        set_integer(L, "size", (int64_t)type->size);
+        cudev_lua_set_integer(L, "size", (int64_t)type->size);
         set_string(L, "dtype", cudev_dtype_names[type->dtype]);
         lua_setfield(L, -2, type->name);
     }

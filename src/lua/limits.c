@@ -22,12 +22,6 @@ static const struct {
     {"stack", RLIMIT_STACK},
 };
 
-static void set_field(lua_State *L, const char *name, lua_Integer value)
-{
-    lua_pushinteger(L, value);
-    lua_setfield(L, -2, name);
-}
-
 static int get_limits(lua_State *L)
 {
     lua_newtable(L);
@@ -43,11 +37,11 @@ static int get_limits(lua_State *L)
         lua_setfield(L, -2, resources[i].name);
     }
     lua_setfield(L, -2, "resources");
-    set_field(L, "nice", getpriority(PRIO_PROCESS, 0));
-    set_field(L, "io", syscall(SYS_ioprio_get, IOPRIO_OF_PROCESS, 0));
-    set_field(L, "policy", sched_getscheduler(0));
-    set_field(L, "personality", personality(0xffffffff));
-    set_field(L, "no_new_privileges", prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0));
+    cudev_lua_set_integer(L, "nice", getpriority(PRIO_PROCESS, 0));
+    cudev_lua_set_integer(L, "io", syscall(SYS_ioprio_get, IOPRIO_OF_PROCESS, 0));
+    cudev_lua_set_integer(L, "policy", sched_getscheduler(0));
+    cudev_lua_set_integer(L, "personality", personality(0xffffffff));
+    cudev_lua_set_integer(L, "no_new_privileges", prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0));
     return 1;
 }
 

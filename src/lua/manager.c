@@ -214,23 +214,17 @@ static int set_limit(lua_State *L)
     return 1;
 }
 
-static void set_count(lua_State *L, const char *key, size_t value)
-{
-    lua_pushinteger(L, (lua_Integer)value);
-    lua_setfield(L, -2, key);
-}
-
 static int usage(lua_State *L)
 {
     cudev_lua_check_no_more(L, 1);
     cudev_usage now = cudev_manager_usage(cudev_lua_check_manager(L, 1));
     lua_createtable(L, 0, 5);
-    set_count(L, "live", now.live);
-    set_count(L, "cached", now.cached);
-    set_count(L, "peak", now.peak);
-    set_count(L, "driver_allocations", (size_t)now.driver_allocations);
+    cudev_lua_set_integer(L, "live", (lua_Integer)now.live);
+    cudev_lua_set_integer(L, "cached", (lua_Integer)now.cached);
+    cudev_lua_set_integer(L, "peak", (lua_Integer)now.peak);
+    cudev_lua_set_integer(L, "driver_allocations", (lua_Integer)now.driver_allocations);
     if (now.limit != CUDEV_NO_LIMIT)
-        set_count(L, "limit", now.limit);
+        cudev_lua_set_integer(L, "limit", (lua_Integer)now.limit);
     return 1;
 }
 

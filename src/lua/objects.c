@@ -7,7 +7,7 @@
 const char CUDEV_MANAGER[] = "cudev.Manager", CUDEV_ARRAY[] = "cudev.Array",
            CUDEV_EXPRESSION[] = "cudev.Expression";
 
-void cudev_lua_check_not_inherited(lua_State *L, const cudev_manager *manager)
+static void check_not_inherited(lua_State *L, const cudev_manager *manager)
 {
     if (cudev_manager_is_inherited(manager))
         luaL_error(L, "the manager was opened before this process was forked, and the child cannot use it "
@@ -23,7 +23,7 @@ cudev_manager *cudev_lua_check_manager(lua_State *L, int index)
 {
     cudev_manager *manager = manager_or_null(L, index);
     luaL_argcheck(L, manager, index, "the manager is closed");
-    cudev_lua_check_not_inherited(L, manager);
+    check_not_inherited(L, manager);
     return manager;
 }
 
@@ -58,7 +58,7 @@ cudev_lua_array *cudev_lua_check_shaped(lua_State *L, int index)
     const cudev_array *array = &shaped->array;
     if (!cudev_array_is_open(array))
         luaL_argerror(L, index, cudev_array_why_closed(array));
-    cudev_lua_check_not_inherited(L, cudev_array_manager(array));
+    check_not_inherited(L, cudev_array_manager(array));
     return shaped;
 }
 
@@ -79,7 +79,7 @@ cudev_expression *cudev_lua_check_expression(lua_State *L, int index, cudev_expr
     const cudev_array *array = expression->node.array;
     if (!cudev_array_is_open(array))
         luaL_error(L, "an operand cannot be read: %s", cudev_array_why_closed(array));
-    cudev_lua_check_not_inherited(L, cudev_array_manager(array));
+    check_not_inherited(L, cudev_array_manager(array));
     return &expression->node;
 }
 
@@ -87,6 +87,6 @@ cudev_sparse *cudev_lua_check_matrix(lua_State *L, int index)
 {
     cudev_sparse *matrix = luaL_checkudata(L, index, CUDEV_MATRIX);
     luaL_argcheck(L, cudev_array_is_open(&matrix->values), index, "the matrix or its manager is closed");
-    cudev_lua_check_not_inherited(L, cudev_array_manager(&matrix->values));
+    check_not_inherited(L, cudev_array_manager(&matrix->values));
     return matrix;
 }

@@ -69,7 +69,7 @@ static pid_t check_pid(lua_State *L, int index)
 static int reap(lua_State *L)
 {
     int status;
-    pid_t ended = waitpid(lua_isnoneornil(L, 1) ? -1 : check_pid(L, 1), &status, WNOHANG);
+    pid_t ended = waitpid(check_pid(L, 1), &status, WNOHANG);
     if (ended <= 0)
         return push_result(L, ended, "waitpid");
     lua_pushinteger(L, ended);

@@ -1,7 +1,6 @@
 /* The system calls that Lua's own library lacks, as core.system. */
 #include "base/system.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <math.h>
 #include <sched.h>

@@ -91,7 +91,6 @@ function choosing.obtain(args, kind, manner)
   end
   manner.reads_all = args.format == "json"
   local grant = require("cudev.pick").obtain(kind, request, manner)
-  console.status(nil)
   if args.explain then
     console.details(grant.choice.verdicts)
   else

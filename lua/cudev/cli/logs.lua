@@ -2,7 +2,6 @@ local console = require("cudev.cli.console")
 local failure = require("cudev.util.failure")
 local history = require("cudev.store.history")
 local job_commands = require("cudev.cli.job_commands")
-local queue = require("cudev.store.queue")
 local system = require("cudev.core").system
 
 local POLL, POLLS_FOR_A_TENDING = 0.1, 10
@@ -77,7 +76,7 @@ return {
     for round = 1, math.maxinteger do
       local job = history.find(store, ids)[1]
       ---@cast store -nil
-      local is_last = queue.has_ended(job) or not args.follow or not job.line
+      local is_last = job.ended or not args.follow or not job.line
       if job.has_log == 1 then
         if args.tail and round == 1 then
           copied = start_of_tail(store:log_of(job.id), args.tail)

@@ -1,7 +1,6 @@
 -- A dispatcher's queued jobs for one round, as needs. Jobs that ask for the same and that the site's rules judge alike
 -- form a group, which is assessed once. Those of a group that follow one another are one need.
 
-local Holdings = require("cudev.lease.holdings")
 local assess = require("cudev.pick.assess")
 local environment = require("cudev.util.environment")
 local failure = require("cudev.util.failure")
@@ -170,8 +169,7 @@ function Backlog:read(holdings)
 end
 
 ---@return table<string, true>? readings All that its groups need of the driver; nil is every one.
----@return number? timeout
----@return boolean is_wanted Whether any group could use a GPU at all.
+---@return number? timeout nil if no group could use a GPU at all.
 function Backlog:readings()
   local bound, all, timeout = tables.pluck(self.groups, "terms"), {}, nil
   for _, each in ipairs(bound) do
@@ -181,7 +179,7 @@ function Backlog:readings()
     all = each.needs and all
     timeout = math.max(timeout or 0, each.timeout or require("cudev.machine.snapshot").TIMEOUT)
   end
-  return all, timeout, bound[1] ~= nil
+  return all, timeout
 end
 
 ---@param group cudev.Group
@@ -210,7 +208,7 @@ function Backlog:place(need)
 end
 
 ---@param survey cudev.Survey?
----@param holdings cudev.Holdings?
+---@param holdings cudev.Holdings
 ---@param why string? Why there is no survey.
 function Backlog:assess(survey, holdings, why)
   for _, group in ipairs(self.groups) do
@@ -220,7 +218,7 @@ function Backlog:assess(survey, holdings, why)
     elseif pause and system.steady_clock() < pause.ends then
       group.need = needs.blocked(group.request, pause.why)
     else
-      local need, problem = failure.catch(self.need_of, self, group, survey, holdings or Holdings.new({}))
+      local need, problem = failure.catch(self.need_of, self, group, survey, holdings)
       group.need, group.problem = need or needs.blocked(group.request, assert(problem).message), problem
     end
   end

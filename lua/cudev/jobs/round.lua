@@ -104,15 +104,10 @@ function Round:grant(start, batch)
   return grant ~= nil and batch:add(row, grant, self.store, submitted)
 end
 
----@return cudev.Start? start The first of its own.
-function Round:next_start()
-  return tables.find(self.plan.starts, function(start) return start.need["group"] end)
-end
-
 ---@param batch cudev.Batch
 ---@return boolean goes_on
 function Round:start_one(batch)
-  local start = self:next_start()
+  local start = tables.find(self.plan.starts, function(each) return each.need["group"] end) -- of its own
   if not start then
     return false
   end
@@ -165,9 +160,9 @@ function Round:end_patience()
 end
 
 function Round:survey_machine()
-  local readings, timeout, is_wanted = self.backlog:readings()
+  local readings, timeout = self.backlog:readings()
   self.survey, self.dispatcher.survey = self.dispatcher.survey, nil
-  if is_wanted and not self.survey then
+  if timeout and not self.survey then
     self.survey, self.driver_problem = failure.catch(pick.survey, readings, timeout, self.holdings)
   end
   self.backlog:assess(self.survey, self.holdings, self.driver_problem and self.driver_problem.message)
@@ -194,7 +189,7 @@ end
 ---@return cudev.Round
 return function(dispatcher)
   local self = setmetatable({ dispatcher = dispatcher, store = dispatcher.store, backlog = dispatcher.backlog }, Round)
-  self.starts, self.gives_up_at = 0, math.huge
+  self.gives_up_at = math.huge
   self:read_ledger()
   if self:has_lost_scope() then
     self:fail(

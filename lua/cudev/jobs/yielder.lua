@@ -14,20 +14,9 @@ local system = require("cudev.core").system
 local tables = require("cudev.util.tables")
 local worlds = require("cudev.lease.worlds")
 
-local yielder = {}
-
 ---Seconds between two glances at the ledger, and between two rounds when it shows no change.
 local POLL, ROUND = 0.05, 1
 local MOST_STAYING = require("cudev.schedule.shares").MOST_STAYING
-
----@param folder string The store's.
----@param server string
----@param folders string[] The ledger's.
-function yielder.start(folder, server, folders)
-  local store <close> = require("cudev.jobs.open").store(folder, 0.05)
-  local call = { "cudev.jobs.yielder_main", folder, server, table.unpack(folders) }
-  dispatch.start(store, server, require("cudev.jobs.launch").outside_variables(), call)
-end
 
 ---The site's rank can change while a job runs. A refusal cannot keep one that has started from its GPU.
 ---@param record cudev.Record
@@ -136,7 +125,7 @@ end
 
 ---@param folder string
 ---@param server string
-function yielder.serve(folder, server)
+local function serve(folder, server)
   local signals = assert(system.catch_signals(processes.SIGNALS.TERM, processes.SIGNALS.INT))
   local notice <close> = require("cudev.lease.waiters").notice(system.wall_clock(), {})
   local self = setmetatable({ server = server, notice = notice, urgency = Urgency.new() }, Yielder)
@@ -155,4 +144,15 @@ function yielder.serve(folder, server)
   end
 end
 
-return yielder
+---@param folder string The store's.
+---@param server string
+---@param ... string The ledger's folders.
+return function(folder, server, ...)
+  system.set_name("cudev-dispatcher")
+  ledger.use({ ... })
+  local ok, problem = xpcall(serve, debug.traceback, folder, server)
+  if not ok then
+    require("cudev.jobs.troubles").note(folder, "a dispatcher", problem)
+  end
+  system.exit(ok and 0 or 1)
+end

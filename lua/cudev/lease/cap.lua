@@ -21,20 +21,10 @@ local LONGEST_PATH = 254
 local function binding() return (require("cudev.cap_account")) end
 
 ---@param list string? With colons between its items.
----@return string[]
-local function split(list)
-  local items = {}
-  for item in (list or ""):gmatch("[^:]+") do
-    table.insert(items, item)
-  end
-  return items
-end
-
----@param list string?
 ---@param is_left_out fun(item: string): boolean
 ---@return string[]
 local function others(list, is_left_out)
-  return tables.filter(split(list), function(item) return not is_left_out(item) end)
+  return tables.filter(tables.split(list, ":"), function(item) return not is_left_out(item) end)
 end
 
 ---That of any installation of cudev: a second copy would count everything twice.
@@ -99,11 +89,6 @@ function cap.pause_obstacle(program)
   return obstacle
 end
 
----The bytes that could move to the host, while it and that process's control groups keep a tenth of their memory free.
----@param pid integer? By default, this process.
----@return integer
-function cap.host_room(pid) return require("cudev.lease.pause_room").of(pid) end
-
 ---Makes a lease's account, which only its owner can read. Deleting it is the caller's job.
 ---@param path string It must not exist.
 ---@param uuids string[]
@@ -122,12 +107,7 @@ end
 ---@param environment table<string, string>? Those that it would have had; by default, this process's.
 ---@return table<string, string>
 function cap.variables(path, environment)
-  local function inherited(name)
-    if environment then
-      return environment[name]
-    end
-    return os.getenv(name)
-  end
+  environment = environment or require("cudev.util.environment").variables()
   local library, obstacle = find_library()
   if not library then
     failure.raise("UNSUPPORTED", "a cap cannot work here: %s", obstacle)
@@ -138,12 +118,12 @@ function cap.variables(path, environment)
   elseif account:find(":") then
     failure.raise("UNSUPPORTED", "CUDEV_CAP cannot hold a path with ':': %s", account)
   end
-  local outer = others(inherited("CUDEV_CAP"), function(each) return each == account or has_ended(each) end)
+  local outer = others(environment.CUDEV_CAP, function(each) return each == account or has_ended(each) end)
   return {
     CUDEV_CAP = table.concat(tables.joined(outer, { account }), ":"),
-    LD_AUDIT = table.concat(tables.joined(others(inherited("LD_AUDIT"), is_library), { library }), ":"),
+    LD_AUDIT = table.concat(tables.joined(others(environment.LD_AUDIT, is_library), { library }), ":"),
     -- The last setting wins, and that should be the job's own.
-    GLIBC_TUNABLES = table.concat(tables.joined({ TUNABLE }, others(inherited("GLIBC_TUNABLES"), is_tunable)), ":"),
+    GLIBC_TUNABLES = table.concat(tables.joined({ TUNABLE }, others(environment.GLIBC_TUNABLES, is_tunable)), ":"),
   }
 end
 
@@ -154,7 +134,7 @@ function cap.without(environment)
   local result = tables.merge(environment)
   result.CUDEV_CAP = nil
   for name, is_ours in pairs({ LD_AUDIT = is_library, GLIBC_TUNABLES = is_tunable }) do
-    if tables.find(split(result[name]), is_ours) then
+    if tables.find(tables.split(result[name], ":"), is_ours) then
       local kept = others(result[name], is_ours)
       result[name] = kept[1] and table.concat(kept, ":")
     end
@@ -174,7 +154,6 @@ function cap.without_ended(environment)
 end
 
 ---@class cudev.CapAccount
----@field bytes integer? The cap on each GPU, if there is one.
 ---@field package file cudev.CapFile
 local Account = {}
 Account.__index = Account
@@ -266,7 +245,7 @@ function cap.open(path)
     failure.raise("IO", "cannot open the cap's account %s: %s", path, problem)
   end
   ---@cast file -nil
-  return setmetatable({ file = file, bytes = file:limit() }, Account)
+  return setmetatable({ file = file }, Account)
 end
 
 return cap

@@ -183,15 +183,12 @@ local function rows_of(now)
       add_processes(gpu, leases, rows[#rows], users)
     end
   end
-  for _, lease in ipairs(tables.filter(now.leases, status.is_over_share)) do
-    add(row_of(users, lease.user), "user_leases_over_share", 1)
-  end
-  for _, lease in ipairs(tables.filter(now.leases, status.is_paused)) do
-    add(row_of(users, lease.user), "user_paused_jobs", 1)
-  end
   for _, lease in ipairs(now.leases) do
-    add(row_of(users, lease.user), "user_lent_gpus", lease.state == "asleep" and 1 or 0)
-    add(row_of(users, lease.user), "user_lent_gpu_seconds", lease.lent or 0)
+    local row = row_of(users, lease.user)
+    add(row, "user_leases_over_share", status.is_over_share(lease) and 1 or 0)
+    add(row, "user_paused_jobs", status.is_paused(lease) and 1 or 0)
+    add(row, "user_lent_gpus", lease.state == "asleep" and 1 or 0)
+    add(row, "user_lent_gpu_seconds", lease.lent or 0)
   end
   for _, waiter in ipairs(now.waiters) do
     local row = row_of(users, waiter.user)

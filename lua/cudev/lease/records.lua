@@ -80,11 +80,8 @@ function records.now() return records.microseconds(system.wall_clock()) end
 
 ---@return string[]
 local function own_command()
-  local words = {}
-  for word in (require("cudev.util.processes").read(system.pid(), "cmdline") or "?"):sub(1, 1024):gmatch("%Z+") do
-    words[#words + 1] = word
-  end
-  return words
+  local line = require("cudev.util.processes").read(system.pid(), "cmdline") or "?"
+  return tables.split(line:sub(1, 1024), "\0")
 end
 
 ---@param command string[]

@@ -48,7 +48,7 @@ local function has_room_to_pause(terms, assessment)
   if terms.share then
     bytes = require("cudev.pick.shares").asked(gpu, terms.share)
   end
-  return require("cudev.lease.cap").host_room() >= math.max(bytes, 1)
+  return require("cudev.lease.pause_room").of() >= math.max(bytes, 1)
 end
 
 ---@param terms cudev.Terms

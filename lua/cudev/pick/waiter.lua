@@ -121,7 +121,7 @@ function Waiter:pace()
     return math.min(math.max(calm, POLL), RECHECK), not (turn and tables.find(turn.world.waiting, is_earlier))
   end
   for _, need in ipairs(before) do
-    shapes[need.shape or need.id], count = true, count + need.copies
+    shapes[need.shape], count = true, count + need.copies
   end
   local previous = waiters.before(self.pending.found, self.pending.asked)
   if shapes[self.notice.shape] then
@@ -188,7 +188,7 @@ function Waiter:should_ask_driver()
       end
     end
   end
-  return may_have_news == true or terms.site_filters(pending.terms) ~= self.filters
+  return may_have_news or terms.site_filters(pending.terms) ~= self.filters
 end
 
 ---The plan comes first, from what the driver last said, since most looks end there.

@@ -10,7 +10,6 @@ local where = {}
 ---@class cudev.Where
 ---@field text string
 ---@field needs string[]? The fields that it reads; nil if that cannot be told.
----@field is_function boolean?
 ---@field is_fixed boolean Whether its answer for a GPU can never change.
 ---@field test fun(gpu: cudev.Gpu): any, string? Whether it holds; and the field that was unknown, if any.
 
@@ -134,7 +133,7 @@ end
 function where.compile(value)
   if type(value) == "function" then
     local function test(gpu) return call(value, gpu) end
-    return { text = "the function", is_function = true, is_fixed = false, test = test }
+    return { text = "the function", is_fixed = false, test = test }
   elseif type(value) ~= "string" or #value > MOST_TEXT or not value:find("%S") then
     return nil, ("a function or an expression of at most %d bytes was expected"):format(MOST_TEXT)
   end

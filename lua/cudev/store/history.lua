@@ -20,7 +20,7 @@ local PAGE = 2000
 ---@return table[] rows Each job with its last try, by number.
 local function select_rows(store, condition, ...)
   local sql = [[SELECT jobs.*, lease, record, gpus, labels, started, seen, exit, signal, peak_memory, mean_utilization,
-    energy, paused, lent, (SELECT nullif(total(pauses) + total(outcome = 'preempted'), 0) FROM tries AS each
+    energy, paused, (SELECT nullif(total(pauses) + total(outcome = 'preempted'), 0) FROM tries AS each
       WHERE each.job = jobs.id) AS preemptions
     FROM jobs LEFT JOIN tries ON tries.id = last_try WHERE %s ORDER BY +jobs.id]]
   return store:run(sql:format(condition), ...)

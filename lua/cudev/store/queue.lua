@@ -10,16 +10,12 @@ local END = "UPDATE jobs SET state = ?, reason = ?, ended = ?, is_on_end_due = o
 
 ---@param store cudev.Store
 ---@param submission integer
----@return { id: integer, state: string }? job One that it must run after, and cannot yet; a hopeless one first.
+---@return { id: integer, ended: number? }? job One that it must run after, and cannot yet; a hopeless one first.
 function queue.unmet_need(store, submission)
-  local sql = [[SELECT id, state FROM needs JOIN jobs ON id = job WHERE needs.submission = ? AND state != 'done'
+  local sql = [[SELECT id, ended FROM needs JOIN jobs ON id = job WHERE needs.submission = ? AND state != 'done'
     AND (state IN ('queued', 'running') OR NOT is_any) ORDER BY state IN ('queued', 'running'), id LIMIT 1]]
   return store:run(sql, submission)[1]
 end
-
----@param job { state: string }
----@return boolean
-function queue.has_ended(job) return job.state ~= "queued" and job.state ~= "running" end
 
 ---Blocks, frees or cancels the queued jobs of some submissions, by the state of those that they must run after.
 ---@param store cudev.Store
@@ -27,7 +23,7 @@ function queue.has_ended(job) return job.state ~= "queued" and job.state ~= "run
 function queue.review(store, submissions)
   for _, submission in ipairs(submissions) do
     local need, queued = queue.unmet_need(store, submission), " WHERE submission = ? AND +state = 'queued'"
-    if need and queue.has_ended(need) then
+    if need and need.ended then
       local later =
         store:run("SELECT submission FROM needs WHERE job IN (SELECT id FROM jobs" .. queued .. ")", submission)
       local reason = ("job %d did not succeed"):format(need.id)

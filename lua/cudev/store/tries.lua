@@ -77,11 +77,9 @@ function tries.add_run(store, brief)
 end
 
 ---@param store cudev.Store
----@return { job: integer, lease: string, record: string?, line: string? }[]
+---@return { job: integer, lease: string, record: string? }[]
 function tries.running(store)
-  return store:run(
-    "SELECT job, lease, record, line FROM jobs JOIN tries ON tries.id = last_try WHERE state = 'running'"
-  )
+  return store:run("SELECT job, lease, record FROM jobs JOIN tries ON tries.id = last_try WHERE state = 'running'")
 end
 
 ---@param store cudev.Store

@@ -54,11 +54,12 @@ function tables.pluck(list, key)
   return tables.map(list, function(item) return item[key] end)
 end
 
----@param list string? With commas between its items.
+---@param list string?
+---@param separator string? The character between its items; by default, a comma.
 ---@return string[] items Without the empty ones.
-function tables.split(list)
+function tables.split(list, separator)
   local items = {}
-  for item in (list or ""):gmatch("[^,]+") do
+  for item in (list or ""):gmatch("[^" .. (separator or ",") .. "]+") do
     items[#items + 1] = item
   end
   return items

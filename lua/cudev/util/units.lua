@@ -90,7 +90,7 @@ end
 function units.term(value)
   local seconds, cause = units.duration(value)
   if seconds and (seconds <= 0 or seconds > 366 * SECONDS.d) then
-    return nil, "a lease lasts more than 0s and at most 366d"
+    return nil, "a time of more than 0s and at most 366d was expected"
   end
   return seconds, cause
 end

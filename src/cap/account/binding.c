@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "cap/account/file.h"
 
 #define ACCOUNT_TYPE "cudev.CapFile"
@@ -115,16 +116,6 @@ static void push_uuid(lua_State *L, const cap_sheet *sheet)
     lua_pushlstring(L, sheet->uuid, strnlen(sheet->uuid, CAP_UUID_BYTES));
 }
 
-static int limit(lua_State *L)
-{
-    int64_t bytes = check_account(L)->file->limit;
-    if (bytes == CAP_HUGE)
-        lua_pushnil(L);
-    else
-        lua_pushinteger(L, bytes);
-    return 1;
-}
-
 static int keep(lua_State *L)
 {
     lua_pushboolean(L, date_ahead(check_account(L)->descriptor) == 0);
@@ -164,7 +155,7 @@ static void push_entry(lua_State *L, const cap_sheet *sheet, const cap_entry *en
 static int entries(lua_State *L)
 {
     const cap_file *file = check_account(L)->file;
-    uint64_t pid_namespace = cudev_entry_pid_namespace();
+    uint64_t pid_namespace = (uint64_t)cudev_pid_namespace();
     lua_newtable(L);
     for (uint64_t i = 0; i < file->sheet_count; i++) {
         for (unsigned j = 0; j < file->sheets[i].entries_used && j < CAP_ENTRIES; j++) {
@@ -306,8 +297,7 @@ static int gains_privileges(lua_State *L)
 
 int luaopen_cudev_cap_account(lua_State *L)
 {
-    static const luaL_Reg methods[] = {{"limit", limit},
-                                       {"keep", keep},
+    static const luaL_Reg methods[] = {{"keep", keep},
                                        {"counted", counted},
                                        {"entries", entries},
                                        {"correct", correct},
@@ -331,8 +321,7 @@ int luaopen_cudev_cap_account(lua_State *L)
     luaL_newlib(L, functions);
     set_boolean(L, "has_gate", CAP_HAS_GATE);
 #ifdef __GLIBC__
-    lua_pushboolean(L, true);
-    lua_setfield(L, -2, "has_auditing");
+    set_boolean(L, "has_auditing", true);
 #endif
     return 1;
 }

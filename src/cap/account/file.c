@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/system.h"
+
 static const char *map_file(cap_account *account)
 {
     static const char FOREIGN[] = "it is not an account of this version of cudev";
@@ -115,7 +117,7 @@ cap_entry *cudev_account_claim(cap_account *account, cap_sheet *sheet)
         entry->refunded = entry->charged;
         entry->pooled = 0;
         entry->pid = getpid();
-        entry->pid_namespace = cudev_entry_pid_namespace();
+        entry->pid_namespace = (uint64_t)cudev_pid_namespace();
         cudev_entry_new_epoch(entry);
         unsigned used = sheet->entries_used;
         while (used <= i && !atomic_compare_exchange_weak(&sheet->entries_used, &used, i + 1))
@@ -167,10 +169,4 @@ void cudev_entry_new_epoch(cap_entry *entry)
 void cudev_entry_correct(cap_entry *entry, int64_t seen, int64_t bytes)
 {
     atomic_compare_exchange_strong(&entry->correction, &seen, bytes * CAP_EPOCHS + epoch_of(seen));
-}
-
-uint64_t cudev_entry_pid_namespace(void)
-{
-    struct stat link;
-    return stat("/proc/self/ns/pid", &link) == 0 ? link.st_ino : 0;
 }

@@ -85,7 +85,4 @@ void cudev_entry_new_epoch(cap_entry *entry);
 /* Does nothing if the correction is no longer `seen`. */
 void cudev_entry_correct(cap_entry *entry, int64_t seen, int64_t bytes);
 
-/* 0 if it is unknown. */
-uint64_t cudev_entry_pid_namespace(void);
-
 #endif

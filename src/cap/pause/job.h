@@ -2,8 +2,6 @@
 #ifndef CUDEV_CAP_PAUSE_JOB_H
 #define CUDEV_CAP_PAUSE_JOB_H
 
-#include <stddef.h>
-
 #include "cap/account/movement.h"
 
 /* Whether it is in such a job. If not, nothing else in this folder is used. */

@@ -63,11 +63,9 @@ function Keeper.new(descriptors)
   local record, earlier, of_shim =
     brief.record, job_file.keeper_notes(shim.JOB_FILE), job_file.shim_notes(shim.JOB_FILE)
   require("cudev.lease.ledger").use(brief.folders)
-  self.notes = earlier or { state = "running", since = brief.clock, started = record.pid_start }
+  local limit = record.deadline and (record.deadline - record.since) / 1e6
+  self.notes = earlier or { state = "running", since = brief.clock, started = record.pid_start, limit = limit }
   self.notes.usage = Usage.new(brief, self.notes.usage)
-  if not earlier then
-    self.notes.limit = record.deadline and (record.deadline - record.since) / 1e6
-  end
   if of_shim then
     record.pid, record.parent = of_shim.pid > 0 and of_shim.pid or nil, of_shim.parent
     self.notes.started = self.notes.started

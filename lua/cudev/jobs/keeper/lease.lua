@@ -56,13 +56,7 @@ function KeptLease:publish(values)
 end
 
 ---@return string[] lines What it has been told.
-function KeptLease:take_orders()
-  local lines = {}
-  for line in (system.read_once(self.bell or -1) or ""):gmatch("[^\n]+") do
-    table.insert(lines, line)
-  end
-  return lines
-end
+function KeptLease:take_orders() return tables.split(system.read_once(self.bell or -1), "\n") end
 
 ---Lets go, and has the shim do so. The lease ends, unless a process that cannot be seen still has its file.
 ---@param tell_shim fun()

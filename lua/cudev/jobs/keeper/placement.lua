@@ -314,7 +314,8 @@ function Placement:read_movement(with_room)
     self.notes.unmovable = self.notes.unmovable or self.movement.unmovable
   end
   if self.account and with_room and self.notes.state == "present" then
-    self.has_room = self.movement.movable == 0 or cap.host_room(self.record.pid) >= self.movement.movable
+    self.has_room = self.movement.movable == 0
+      or require("cudev.lease.pause_room").of(self.record.pid) >= self.movement.movable
   end
 end
 
@@ -388,7 +389,10 @@ function Placement:do_chores()
     self.account:announce(nil)
   end
   if not self:tell_dispatcher("") then
-    require("cudev.jobs.yielder").start(brief.store, self.record.server, brief.folders)
+    local server = assert(self.record.server)
+    local store <close> = require("cudev.jobs.open").store(brief.store, 0.05)
+    local call = { "cudev.jobs.yielder", brief.store, server, table.unpack(brief.folders) }
+    require("cudev.jobs.dispatch").start(store, server, require("cudev.jobs.launch").outside_variables(), call)
   end
 end
 
